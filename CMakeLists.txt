@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.25)
+project(peerlane VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Simulator and verification framework for GPU-direct storage")
+
+option(PEERLANE_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(PEERLANE_WERROR "Treat compiler warnings as errors" OFF)
+option(PEERLANE_CUDA "Build kernels for the GPU when nvcc is present" ON)
+set(PEERLANE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as thread or address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(traces)
+
+if(PEERLANE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

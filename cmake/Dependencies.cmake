@@ -1,0 +1,12 @@
+# Finds the libraries. tools/packages.txt names the Debian and Ubuntu packages that hold them.
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(Boost REQUIRED COMPONENTS context)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(tomlplusplus REQUIRED)
+
+pkg_check_modules(SystemC REQUIRED IMPORTED_TARGET systemc)
+# The packaged library is built as C++17, and its headers refuse to link under another standard.
+target_compile_definitions(PkgConfig::SystemC INTERFACE SC_CPLUSPLUS=201703L)

@@ -1,0 +1,31 @@
+# Compiler settings, and the function that declares a library.
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+find_program(PEERLANE_CCACHE ccache)
+if(PEERLANE_CCACHE AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${PEERLANE_CCACHE} base_dir=${PROJECT_SOURCE_DIR})
+endif()
+
+add_library(peerlane_options INTERFACE)
+target_include_directories(peerlane_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(peerlane_options INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>"
+  # GCC 12 reports overlaps that do not exist inside std::string.
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>"
+  "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${PEERLANE_WERROR}>>:-Werror>")
+if(PEERLANE_SANITIZE)
+  target_compile_options(peerlane_options INTERFACE
+    -fsanitize=${PEERLANE_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  target_link_options(peerlane_options INTERFACE -fsanitize=${PEERLANE_SANITIZE})
+endif()
+
+# peerlane_library(NAME SOURCES file... [PUBLIC library...] [PRIVATE library...])
+function(peerlane_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
+  add_library(${name} STATIC ${arg_SOURCES})
+  target_link_libraries(${name} PUBLIC peerlane_options ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+endfunction()

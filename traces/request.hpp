@@ -1,0 +1,21 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+
+namespace peerlane::traces {
+
+enum class Operation : std::uint8_t { read, write, flush, deallocate };
+
+/// One request of a trace. A flush has no offset or length; other lengths may be zero too.
+struct Request {
+  std::chrono::nanoseconds time{};  ///< Since the trace's earliest request.
+  std::uint64_t offset = 0;         ///< Bytes from the start of the volume.
+  std::uint64_t length = 0;         ///< Bytes.
+  std::uint32_t volume = 0;         ///< Index into Summary::volumes.
+  Operation operation = Operation::read;
+
+  bool operator==(const Request&) const = default;
+};
+
+}  // namespace peerlane::traces
