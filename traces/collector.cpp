@@ -1,0 +1,124 @@
+#include "traces/collector.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "traces/limits.hpp"
+#include "traces/text_encoding.hpp"
+
+namespace peerlane::traces {
+
+void Collector::add(const Input& input, const Record& record) {
+  if (summary_.requests() == 0) first_time_ = record.time;
+  const Wide time = record.time - first_time_;
+  if (time < -kLongestTime || time > kLongestTime) {
+    input.fail(fmt::format("the time is {} s from the first request's, expected at most 100 years",
+                           time / kSecond));
+  }
+  Request request{.time = std::chrono::nanoseconds(static_cast<std::int64_t>(time)),
+                  .volume = volume_index(input, record.volume),
+                  .operation = record.operation};
+  if (record.operation != Operation::flush) {
+    if (record.operation != Operation::deallocate && record.length > kLongestTransfer) {
+      input.fail(fmt::format("the length is {} bytes, expected at most the limit of {} (4 GiB)",
+                             record.length, kLongestTransfer));
+    }
+    if (record.offset < 0 || record.length < 0 || record.offset + record.length > kLargestVolume) {
+      input.fail(fmt::format(
+          "the request is {} bytes at offset {}, expected it within the limit of 2^60 bytes",
+          record.length, record.offset));
+    }
+    request.offset = static_cast<std::uint64_t>(record.offset);
+    request.length = static_cast<std::uint64_t>(record.length);
+  }
+  count(input, request);
+  spool_.add(request);
+}
+
+std::uint32_t Collector::volume_index(const Input& input, std::string_view name) {
+  std::vector<Volume>& volumes = summary_.volumes;
+  if (!volumes.empty() && volumes[last_volume_].name == name) return last_volume_;
+  auto found = volumes_.find(name);
+  if (found == volumes_.end()) {
+    if (name.size() > kLongestVolumeName) {
+      input.fail("volume", name, fmt::format("a name of at most {} bytes", kLongestVolumeName));
+    }
+    if (volumes.size() == kMostVolumes) {
+      input.fail("volume", name, fmt::format("at most {} different volumes", kMostVolumes));
+    }
+    found = volumes_.emplace(name, volumes.size()).first;
+    volumes.push_back({.name = std::string(name)});
+  }
+  return last_volume_ = found->second;
+}
+
+void Collector::count(const Input& input, const Request& request) {
+  earliest_ = std::min(earliest_, request.time);
+  latest_ = std::max(latest_, request.time);
+  const auto tally = [&](std::uint64_t& requests, std::uint64_t& bytes) {
+    ++requests;
+    if (__builtin_add_overflow(bytes, request.length, &bytes)) {
+      input.fail("the lengths so far add up to more than the limit of 2^64 bytes");
+    }
+  };
+  switch (request.operation) {
+    case Operation::read:
+      tally(summary_.reads, summary_.read_bytes);
+      break;
+    case Operation::write:
+      tally(summary_.writes, summary_.write_bytes);
+      break;
+    case Operation::deallocate:
+      tally(summary_.deallocates, summary_.deallocate_bytes);
+      break;
+    case Operation::flush:
+      ++summary_.flushes;
+      break;
+  }
+  if (request.length == 0) return;
+  std::uint64_t& end = summary_.volumes[request.volume].end;
+  end = std::max(end, request.offset + request.length);
+  if (request.operation != Operation::deallocate) {
+    summary_.longest_transfer = std::max(summary_.longest_transfer, request.length);
+  }
+  if (request.operation != Operation::read) {
+    summary_.write_alignment_bits |= request.offset | request.length;
+  }
+}
+
+void Collector::note(std::string sentence) {
+  std::vector<std::string>& notes = summary_.notes;
+  if (std::find(notes.begin(), notes.end(), sentence) == notes.end()) {
+    notes.push_back(std::move(sentence));
+  }
+}
+
+void Collector::leave_out(std::string_view noun, std::string_view which) {
+  for (LeftOut& kind : left_out_) {
+    if (kind.noun == noun && kind.which == which) {
+      ++kind.count;
+      return;
+    }
+  }
+  left_out_.push_back({noun, which, 1});
+}
+
+void Collector::discard_requests() {
+  Collector fresh;
+  fresh.summary_.notes = std::move(summary_.notes);
+  fresh.left_out_ = std::move(left_out_);
+  *this = std::move(fresh);
+}
+
+std::chrono::nanoseconds Collector::finish() {
+  for (const LeftOut& kind : left_out_) {
+    note(fmt::format("Left out {} {}.", counted(kind.count, kind.noun), kind.which));
+  }
+  for (Volume& volume : summary_.volumes) volume.name = valid_utf8(volume.name);
+  summary_.duration = latest_ - earliest_;
+  spool_.finish();
+  return earliest_;
+}
+
+}  // namespace peerlane::traces

@@ -1,0 +1,145 @@
+#include "traces/format.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <utility>
+
+namespace peerlane::traces {
+
+extern const Format kCsvFormat, kMqsimFormat, kDisksimFormat, kMsrFormat, kSpcFormat,
+    kAlibabaFormat, kTencentFormat, kSystorFormat, kBpftraceFormat;
+
+namespace {
+
+constexpr std::array kFormats = {
+    &kCsvFormat,     &kMqsimFormat,   &kDisksimFormat, &kMsrFormat,      &kSpcFormat,
+    &kAlibabaFormat, &kTencentFormat, &kSystorFormat,  &kBpftraceFormat,
+};
+
+std::string listed_formats() {
+  std::string names;
+  for (const Format* format : kFormats) {
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", format->name);
+  }
+  return names;
+}
+
+const Format& named_format(std::string_view name) {
+  for (const Format* format : kFormats) {
+    if (is_word(name, format->name)) return *format;
+  }
+  throw TraceError(
+      fmt::format("--format is {}, expected one of {}", excerpt(name), listed_formats()));
+}
+
+/// The two formats that fit best.
+struct Candidates {
+  const Format* best = nullptr;
+  const Format* second = nullptr;
+  Fit best_fit;
+  Fit second_fit;
+};
+
+Candidates rank_formats(const Sample& sample, const ReadOptions& options) {
+  Candidates ranked;
+  for (const Format* format : kFormats) {
+    const Fit fit = format->fit(sample, options);
+    if (fit > ranked.best_fit) {
+      ranked = {format, ranked.best, fit, ranked.best_fit};
+    } else if (fit > ranked.second_fit) {
+      ranked = {ranked.best, format, ranked.best_fit, fit};
+    }
+  }
+  return ranked;
+}
+
+[[noreturn]] void refuse_unknown_format(Input& input) {
+  if (input.sample().bytes.find("\"hash_ids\"") != std::string_view::npos) {
+    input.fail("it is a Mooncake serving log, which has no reads or writes, expected an I/O trace");
+  }
+  std::optional<std::string_view> line = input.next_line();
+  while (line && (trim(*line).empty() || line->starts_with('#'))) line = input.next_line();
+  if (!line) throw TraceError(input.name() + ": the trace has no requests, only comments");
+  input.fail("line", *line,
+             fmt::format("a trace in a known format ({}); name one with --format, or describe a "
+                         "table with --columns",
+                         listed_formats()));
+}
+
+const Format& detect_format(Input& input, const ReadOptions& options, Collector& collector) {
+  const Candidates ranked = rank_formats(input.sample(), options);
+  if (ranked.best == nullptr) refuse_unknown_format(input);
+  if (ranked.second == nullptr || ranked.second_fit.rows < ranked.best_fit.rows)
+    return *ranked.best;
+  if (ranked.second_fit == ranked.best_fit) {
+    input.fail(fmt::format("the format is ambiguous: it fits both {} and {}; --format settles it",
+                           ranked.best->name, ranked.second->name));
+  }
+  collector.note(fmt::format("The format is taken as {}, but {} fits too; --format settles it.",
+                             ranked.best->name, ranked.second->name));
+  return *ranked.best;
+}
+
+void refuse_unheeded_options(const Format& format, const ReadOptions& options) {
+  using Given = std::pair<std::string_view, const std::string&>;
+  for (const auto& [option, value] :
+       {Given{"--columns", options.columns}, Given{"--operations", options.operations},
+        Given{"--time-unit", options.time_unit}, Given{"--offset-unit", options.offset_unit},
+        Given{"--length-unit", options.length_unit}, Given{"--events", options.events}}) {
+    if (!value.empty() && format.options.find(option) == std::string_view::npos) {
+      throw TraceError(fmt::format("{} does not apply to the format {}", option, format.name));
+    }
+  }
+}
+
+}  // namespace
+
+std::span<const Format* const> formats() {
+  return kFormats;
+}
+
+std::vector<std::string> format_names() {
+  std::vector<std::string> names;
+  names.reserve(kFormats.size());
+  for (const Format* format : kFormats) names.emplace_back(format->name);
+  return names;
+}
+
+Files::Files(std::span<const std::string> paths, const ReadOptions& options, Collector& collector)
+    : paths_(paths), options_(options) {
+  if (!options.format.empty()) {
+    format_ = &named_format(options.format);
+  } else if (!options.columns.empty()) {
+    format_ = &kCsvFormat;
+  } else if (open_next()) {
+    unread_ = true;
+    format_ = &detect_format(*input_, options, collector);
+  }
+  if (format_ != nullptr) refuse_unheeded_options(*format_, options);
+}
+
+Input* Files::next() {
+  if (std::exchange(unread_, false)) return &*input_;
+  if (!open_next()) return nullptr;
+  if (options_.format.empty() && options_.columns.empty()) {
+    const Sample sample = input_->sample();
+    const Candidates ranked = rank_formats(sample, options_);
+    if (format_->fit(sample, options_).rows < ranked.best_fit.rows) {
+      input_->fail(fmt::format("its format is {}, expected {} like the files before it",
+                               ranked.best->name, format_->name));
+    }
+  }
+  return &*input_;
+}
+
+bool Files::open_next() {
+  while (!paths_.empty()) {
+    input_.emplace(paths_.front());
+    paths_ = paths_.subspan(1);
+    if (!input_->sample().bytes.empty()) return true;
+  }
+  return false;
+}
+
+}  // namespace peerlane::traces
