@@ -1,0 +1,30 @@
+#pragma once
+
+// Kernel code is compiled once for each build and linked into one program. It therefore sits in
+// `inline namespace PEERLANE_BUILD`. Data that the host shares with kernels sits outside it.
+//
+// PEERLANE_DEVICE marks a function of kernel code. PEERLANE_ANYWHERE marks a pure function that
+// the host calls too.
+
+#if defined(__CUDACC__)
+#define PEERLANE_BUILD cuda_build
+#define PEERLANE_DEVICE __device__
+#define PEERLANE_ANYWHERE __host__ __device__
+#else
+#if defined(PEERLANE_BUILD_SIM)
+#define PEERLANE_BUILD sim_build
+#elif defined(PEERLANE_BUILD_NATIVE)
+#define PEERLANE_BUILD native_build
+#endif
+#define PEERLANE_DEVICE
+#define PEERLANE_ANYWHERE
+#endif
+
+// Compiles a loop over payload bytes for the widest vectors that the running CPU has. The
+// sanitizers' run time is not yet up when the loader picks a version, so they get only one.
+#if defined(__x86_64__) && !defined(__CUDACC__) && !defined(__clang__) && \
+    !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
+#define PEERLANE_VECTORIZED __attribute__((target_clones("avx512f", "avx2", "default"), optimize("O3")))
+#else
+#define PEERLANE_VECTORIZED
+#endif

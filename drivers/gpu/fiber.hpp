@@ -1,0 +1,74 @@
+#pragma once
+
+#include <boost/context/detail/fcontext.hpp>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace peerlane::gpu {
+
+/// Stacks for fibers. A process can have only some 32,000 guard pages, so these have none, and
+/// Fiber checks a canary instead.
+class StackPool {
+ public:
+  explicit StackPool(std::size_t stack_bytes) : stack_bytes_(stack_bytes) {}
+
+  /// The stack lasts as long as the pool.
+  std::span<std::byte> take();
+
+ private:
+  std::size_t stack_bytes_;
+  std::size_t taken_ = 0;
+  std::vector<std::shared_ptr<std::byte>> slabs_;
+};
+
+/// A stackful coroutine that stays on one CPU thread. Destroying it abandons whatever it was doing.
+class Fiber {
+ public:
+  /// Must neither return nor throw.
+  using Body = void (*)(void* argument);
+
+  Fiber(std::span<std::byte> stack, Body body, void* argument);
+  Fiber(const Fiber&) = delete;
+  Fiber& operator=(const Fiber&) = delete;
+  ~Fiber();
+
+  /// Runs the fiber until it suspends.
+  void resume() {
+    before_switch(true);
+    context_ = boost::context::detail::jump_fcontext(context_, this).fctx;
+    after_switch(false);
+  }
+
+  /// Called by the fiber itself.
+  void suspend() {
+    before_switch(false);
+    context_ = boost::context::detail::jump_fcontext(context_, nullptr).fctx;
+    after_switch(true);
+  }
+
+  /// Whether the suspended fiber is, or has been, beyond the end of its stack.
+  [[nodiscard]] bool overflowed() const;
+
+ private:
+  static void enter(boost::context::detail::transfer_t from);
+
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+  void before_switch(bool inward);
+  void after_switch(bool inward);
+  void* sanitizer_fiber_ = nullptr;
+  void* sanitizer_caller_ = nullptr;
+  std::span<const std::byte> caller_stack_;
+#else
+  void before_switch(bool /*inward*/) {}
+  void after_switch(bool /*inward*/) {}
+#endif
+
+  boost::context::detail::fcontext_t context_;  ///< Of whichever side is not running.
+  std::span<std::byte> stack_;
+  Body body_;
+  void* argument_;
+};
+
+}  // namespace peerlane::gpu

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "drivers/gpu/build.hpp"
+
+namespace peerlane::gpu {
+
+enum class Build : std::uint8_t { cuda_build, sim_build, native_build };
+
+/// On a CPU, what each thread calls. For CUDA, the handle that cudaLaunchKernel takes.
+using Entry = void (*)(const void* arguments);
+
+/// Defined by PEERLANE_EXPORT_KERNEL, once for each build.
+template <class Arguments, Build>
+Entry kernel_entry();
+
+/// The launch table of one kernel. A build that is absent has a null entry.
+struct Kernel {
+  Entry cuda = nullptr;
+  Entry sim = nullptr;
+  Entry native = nullptr;
+  std::size_t argument_bytes = 0;
+};
+
+/// The kernel whose one parameter has the type `Arguments`.
+template <class Arguments>
+Kernel kernel_taking() {
+  Kernel kernel{nullptr, kernel_entry<Arguments, Build::sim_build>(),
+                kernel_entry<Arguments, Build::native_build>(), sizeof(Arguments)};
+#ifdef PEERLANE_HAS_CUDA
+  kernel.cuda = kernel_entry<Arguments, Build::cuda_build>();
+#endif
+  return kernel;
+}
+
+}  // namespace peerlane::gpu
+
+#ifdef __CUDACC__
+#define PEERLANE_ENTRY_OF(Arguments, kernel) reinterpret_cast<Entry>(&(kernel))
+#else
+#define PEERLANE_ENTRY_OF(Arguments, kernel) \
+  [](const void* arguments) { (kernel)(*static_cast<const Arguments*>(arguments)); }
+#endif
+
+/// Enters `__global__ void kernel(Arguments)` in its launch table. Use it outside any namespace.
+#define PEERLANE_EXPORT_KERNEL(Arguments, kernel)                                                       \
+  template <>                                                                                           \
+  peerlane::gpu::Entry peerlane::gpu::kernel_entry<Arguments, peerlane::gpu::Build::PEERLANE_BUILD>() { \
+    return PEERLANE_ENTRY_OF(Arguments, kernel);                                                        \
+  }

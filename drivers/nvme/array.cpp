@@ -1,0 +1,231 @@
+#include "drivers/nvme/array.hpp"
+
+#include <fmt/core.h>
+
+#include <bit>
+
+#include "drivers/errors.hpp"
+
+namespace peerlane::nvme {
+
+using gpu::Location;
+
+Array::Array(gpu::Host& host, std::span<PciFunction* const> drives, const ArrayOptions& options)
+    : host_(host), options_(options) {
+  if (drives.empty()) throw InputError("an array needs at least one drive");
+  if (options.queues < 1 || options.queues > 65535 || options.queue_depth < 2) {
+    throw InputError(fmt::format("{} queues of {} entries cannot work; expected 1 to 65535 queues of 2 or more",
+                                 options.queues, options.queue_depth));
+  }
+  for (PciFunction* drive : drives) controllers_.emplace_back(host, *drive, options.timeout);
+  choose_geometry();
+  choose_queues();
+  create_queues();
+}
+
+template <class T>
+T* Array::allocate(std::uint64_t count, Location location) {
+  return memory_.emplace_back(host_.allocate_array<T>(count, location)).template as<T>();
+}
+
+DmaMapping Array::map(const Controller& controller, const gpu::Memory& memory) {
+  DmaMapping mapping = controller.function().map(memory);
+  mappings_.push_back(mapping.lease);
+  return mapping;
+}
+
+void Array::choose_geometry() {
+  const std::uint32_t block = drive(0).block_size;
+  std::uint64_t smallest = ~std::uint64_t{0};
+  std::uint64_t max_transfer = Buffer::kMaxTransfer;
+  for (const Controller& controller : controllers_) {
+    const DriveInfo& info = controller.info();
+    if (info.block_size != block) {
+      throw InputError(fmt::format("{} has blocks of {} bytes and {} has blocks of {}; striped drives need one size",
+                                   controllers_[0].function().name(), block, controller.function().name(),
+                                   info.block_size));
+    }
+    smallest = lesser(smallest, info.blocks * block);
+    max_transfer = lesser(max_transfer, info.max_transfer);
+  }
+  if (!std::has_single_bit(options_.stripe) || options_.stripe < block) {
+    throw InputError(fmt::format("the stripe is {} bytes; expected a power of two of at least a block, {} bytes",
+                                 options_.stripe, block));
+  }
+  if (max_transfer < block) throw DeviceError("the drives' largest transfer (MDTS) is less than a block");
+  const std::uint64_t offset = options_.region_offset;
+  if ((offset | options_.region_length) % block != 0 || offset >= smallest || options_.region_length > smallest - offset) {
+    throw InputError(fmt::format("the region of {} bytes at {} must be whole blocks of {} bytes within the drive's {}",
+                                 options_.region_length, offset, block, smallest));
+  }
+  std::uint64_t share = options_.region_length != 0 ? options_.region_length : smallest - offset;
+  if (controllers_.size() > 1) share = align_down(share, options_.stripe);
+  if (share == 0) throw InputError(fmt::format("the stripe of {} bytes is more than a drive offers", options_.stripe));
+  volume_.drives = controllers_.size();
+  volume_.capacity = share * volume_.drives;
+  volume_.first_byte = offset;
+  volume_.stripe = options_.stripe;
+  volume_.block_size = block;
+  volume_.max_transfer = max_transfer;
+}
+
+void Array::choose_queues() {
+  volume_.queues_per_drive = options_.queues;
+  entries_ = options_.queue_depth;
+  const char* limit = "";
+  const auto limit_entries = [&](std::uint64_t most, const char* reason) {
+    if (most >= entries_) return;
+    entries_ = most;
+    limit = reason;
+  };
+  for (Controller& controller : controllers_) {
+    volume_.queues_per_drive = controller.request_queues(volume_.queues_per_drive);
+    const PciFunction& function = controller.function();
+    limit_entries(controller.info().max_queue_entries, "the controller allows no more (CAP.MQES)");
+    limit_entries(lesser(function.dma_page_size(options_.sq_location) / sizeof(Command),
+                         function.dma_page_size(options_.cq_location) / sizeof(Completion)),
+                  "a queue must be contiguous on the bus, and a page holds no more");
+  }
+  if (entries_ < 2) throw DeviceError("the controller allows queues of one entry, which can hold nothing");
+  if (volume_.queues_per_drive < options_.queues) {
+    notes_.push_back(fmt::format("Each drive has {} queues, not {}: the controller grants no more.",
+                                 volume_.queues_per_drive, options_.queues));
+  }
+  if (entries_ < options_.queue_depth) {
+    notes_.push_back(fmt::format("Queues have {} entries, not {}: {}.", entries_, options_.queue_depth, limit));
+  }
+}
+
+void Array::create_queues() {
+  const std::uint64_t count = std::uint64_t{volume_.drives} * volume_.queues_per_drive;
+  alarms_ = allocate<std::uint64_t>(volume_.drives, Location::host);
+  disabled_ = allocate<std::uint64_t>(1);
+  auto* ready = allocate<std::uint64_t>(count * entries_);
+  auto* free_ids = allocate<CommandId>(count * entries_);
+  auto* owners = allocate<Pending*>(count * entries_);  // NOLINT(bugprone-sizeof-expression)
+
+  /// One ring for each of a drive's queues. A stride that is a power of two keeps each in one page.
+  struct Rings {
+    std::byte* start;
+    std::uint64_t stride;
+    DmaMapping mapping;
+  };
+  std::vector<QueuePair> queues;
+  for (std::uint32_t drive = 0; drive < volume_.drives; ++drive) {
+    Controller& controller = controllers_[drive];
+    const auto make_rings = [&](std::uint64_t entry_bytes, Location location) {
+      const std::uint64_t stride = greater<std::uint64_t>(std::bit_ceil(entries_ * entry_bytes), kPageSize);
+      auto* start = allocate<std::byte>(stride * volume_.queues_per_drive, location);
+      return Rings{start, stride, map(controller, memory_.back())};
+    };
+    const Rings sq = make_rings(sizeof(Command), options_.sq_location);
+    const Rings cq = make_rings(sizeof(Completion), options_.cq_location);
+    const Rings ranges = make_rings(sizeof(DsmRange), options_.sq_location);
+    for (std::uint64_t i = 0; i < volume_.queues_per_drive; ++i) {
+      const QueueId id = controller.create_queue_pair(sq.mapping.at(i * sq.stride), cq.mapping.at(i * cq.stride), entries_);
+      const std::uint64_t first = queues.size() * entries_;
+      queues.push_back({.sq = reinterpret_cast<Command*>(sq.start + i * sq.stride),
+                        .cq = reinterpret_cast<Completion*>(cq.start + i * cq.stride),
+                        .ready = ready + first,
+                        .free_ids = free_ids + first,
+                        .owners = owners + first,
+                        .ranges = reinterpret_cast<DsmRange*>(ranges.start + i * ranges.stride),
+                        .ranges_address = ranges.mapping.at(i * ranges.stride),
+                        .sq_doorbell = controller.sq_doorbell(id),
+                        .cq_doorbell = controller.cq_doorbell(id),
+                        .alarm = alarms_ + drive,
+                        .disabled = disabled_,
+                        .timeout = options_.timeout,
+                        .entries = entries_,
+                        .nsid = controller.info().nsid,
+                        .id = id});
+    }
+  }
+  volume_.queues = memory_.emplace_back(host_.upload<QueuePair>(queues)).as<QueuePair>();
+}
+
+Volume Array::make_volume(const VolumeOptions& options) {
+  if (options.window == 0) throw InputError("a client's window must hold at least one command");
+  if (options.unaligned_writes && locks_ == nullptr) {
+    locks_ = allocate<RangeLock>(Volume::kLocks);
+    volume_.scratch = make_buffer(std::uint64_t{2} * Volume::kLocks * volume_.block_size);
+  }
+  Volume volume = volume_;
+  volume.clients = options.clients;
+  volume.window = options.window;
+  volume.pendings = allocate<Pending>(std::uint64_t{options.clients} * options.window);
+  volume.locks = options.unaligned_writes ? locks_ : nullptr;
+  return volume;
+}
+
+Buffer Array::make_buffer(std::uint64_t bytes, Location location) {
+  auto* data = allocate<std::byte>(align_up(greater<std::uint64_t>(bytes, 1), kPageSize), location);
+  const gpu::Memory memory = memory_.back();
+  std::vector<Buffer::Table> tables;
+  for (const Controller& controller : controllers_) tables.push_back(make_table(controller, memory));
+  return {data, bytes, memory_.emplace_back(host_.upload<Buffer::Table>(tables)).as<Buffer::Table>()};
+}
+
+Buffer::Table Array::make_table(const Controller& controller, const gpu::Memory& memory) {
+  const DmaMapping mapping = map(controller, memory);
+  const std::uint64_t pages = memory.size / kPageSize;
+  const std::uint64_t list_pages = divide_up(pages, Buffer::kListStep);
+  std::vector<BusAddress> entries(list_pages * Buffer::kListEntries);
+  for (std::uint64_t i = 0; i < entries.size(); ++i) {
+    const std::uint64_t page = i / Buffer::kListEntries * Buffer::kListStep + i % Buffer::kListEntries;
+    if (page < pages) entries[i] = mapping.at(page * kPageSize);
+  }
+  const gpu::Memory own = memory_.emplace_back(host_.upload<BusAddress>(entries));
+  // The drives fetch lists from where they fetch commands. Kernels keep the nearer copy.
+  gpu::Memory lists = own;
+  if (options_.sq_location != Location::device) {
+    lists = memory_.emplace_back(host_.allocate(own.size, options_.sq_location));
+    host_.write(lists.bytes.get(), entries.data(), own.size);
+  }
+  const DmaMapping list_mapping = map(controller, lists);
+  std::vector<BusAddress> addresses;
+  for (std::uint64_t i = 0; i < list_pages; ++i) addresses.push_back(list_mapping.at(i * kPageSize));
+  return {own.as<BusAddress>(), memory_.emplace_back(host_.upload<BusAddress>(addresses)).as<BusAddress>()};
+}
+
+void Array::supervise() {
+  for (std::uint32_t drive = 0; drive < volume_.drives && failure_.empty(); ++drive) {
+    const std::uint64_t alarm = gpu::peek(alarms_[drive]);
+    if (alarm == 0) continue;
+    Controller& controller = controllers_[drive];
+    const std::string event =
+        static_cast<Alarm>(alarm >> 16) == Alarm::timed_out
+            ? fmt::format("did not complete a command within {:g} s", std::chrono::duration<double>(options_.timeout).count())
+            : "completed a command that was not in flight";
+    const std::string condition = controller.condition();
+    give_up(fmt::format("{} {} on queue {}{}{}", controller.function().name(), event, alarm & 0xffff,
+                        condition.empty() ? "" : ": ", condition));
+  }
+}
+
+void Array::give_up(const std::string& reason) {
+  if (!failure_.empty()) return;
+  failure_ = reason;
+  for (Controller& controller : controllers_) {
+    try {
+      controller.disable();
+    } catch (const DeviceError& error) {
+      // Threads must not wait for ever, even though this drive may still write to their buffers.
+      failure_ += std::string("; then ") + error.what();
+    }
+  }
+  host_.signal(disabled_, 1, Location::device);
+}
+
+void Array::wait_for_kernels() {
+  while (host_.running()) {
+    host_.idle(Nanoseconds::max());
+    supervise();
+  }
+}
+
+void Array::shut_down() {
+  for (Controller& controller : controllers_) controller.shut_down();
+}
+
+}  // namespace peerlane::nvme

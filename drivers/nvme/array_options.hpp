@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+
+#include "drivers/gpu/host.hpp"
+
+namespace peerlane::nvme {
+
+struct ArrayOptions {
+  std::uint32_t queues = 32;        ///< For each drive, or as many as it grants.
+  std::uint32_t queue_depth = 256;  ///< Entries in each, or as many as the drive and the pages allow.
+  std::uint64_t stripe = 128 * kKiB;
+  Nanoseconds timeout = std::chrono::seconds(10);  ///< From a command's doorbell.
+  gpu::Location sq_location = gpu::Location::device;  ///< PRP lists lie there too.
+  gpu::Location cq_location = gpu::Location::device;
+  /// The part of each drive that the volume uses. A length of zero reaches to the end.
+  std::uint64_t region_offset = 0;
+  std::uint64_t region_length = 0;
+};
+
+/// What the kernels that use a volume need of it.
+struct VolumeOptions {
+  std::uint32_t clients = 1;
+  std::uint32_t window = 8;  ///< The most commands that one client has in flight.
+  /// Allows writes of partial blocks. Every write then takes locks.
+  bool unaligned_writes = false;
+};
+
+}  // namespace peerlane::nvme

@@ -1,0 +1,168 @@
+#pragma once
+
+// The protocol of a shared queue pair. Two jobs are done by one thread at a time for all the
+// others: the ringer rings the doorbell over every command that is ready, and the reaper delivers
+// every completion that has arrived. Any thread that waits for either takes the job if it is free.
+
+#include "drivers/gpu/device.hpp"
+#include "drivers/nvme/layout.hpp"
+
+namespace peerlane::nvme {
+inline namespace PEERLANE_BUILD {
+namespace protocol {
+
+using gpu::Order;
+using gpu::Scope;
+using gpu::Woken;
+
+PEERLANE_DEVICE inline void ring_doorbell(gpu::Register doorbell, std::uint32_t value) {
+  // Orders the ring accesses that this thread made or acquired before the register store.
+  gpu::fence(Order::acq_rel, Scope::system);
+  gpu::store_register(doorbell, value);
+  // Orders the register store before the unlock, so that the next holder's cannot pass it.
+  gpu::fence(Order::acq_rel, Scope::system);
+}
+
+/// Asks the host to give up, and waits until no DMA can follow.
+PEERLANE_DEVICE inline void raise_alarm(QueuePair& queue, Alarm alarm) {
+  const std::uint64_t word = static_cast<std::uint64_t>(alarm) << 16 | static_cast<std::uint16_t>(queue.id);
+  gpu::store(*queue.alarm, word, Order::relaxed, Scope::system);
+  gpu::wake_host();
+  gpu::wait(gpu::differs(*queue.disabled, 0, Scope::system), {queue.disabled});
+}
+
+/// Returns once the doorbell covers `ticket`, or false when the host has given up.
+PEERLANE_DEVICE inline bool ring_through(QueuePair& queue, std::uint64_t ticket) {
+  const gpu::Limit limit{queue.disabled};
+  Woken woken = gpu::wait(gpu::at_least(queue.rung, ticket + 1, Scope::device), gpu::claim(queue.ringer), limit);
+  if (woken != Woken::second) return woken == Woken::first;
+
+  const std::uint64_t rung = gpu::load(queue.rung, Order::relaxed, Scope::device);
+  std::uint64_t tail = rung;
+  // Earlier tickets have their slots already, so their commands are only moments away.
+  for (; tail < ticket && woken != Woken::cancelled; ++tail) {
+    woken = gpu::wait(gpu::equals(queue.ready[tail % queue.entries], tail + 1, Scope::device), limit);
+  }
+  if (tail == ticket && woken != Woken::cancelled) {
+    do {
+      ++tail;
+    } while (tail - rung < queue.entries - 1 &&
+             gpu::load(queue.ready[tail % queue.entries], Order::acquire, Scope::device) == tail + 1);
+    ring_doorbell(queue.sq_doorbell, tail % queue.entries);
+    gpu::store(queue.rung, tail, Order::relaxed, Scope::device);
+  }
+  gpu::store(queue.ringer, 0, Order::release, Scope::device);
+  return woken != Woken::cancelled;
+}
+
+PEERLANE_DEVICE inline gpu::Watch arrival(const QueuePair& queue, std::uint64_t count) {
+  return gpu::equals(queue.cq[count % queue.entries].dw3, Completion::phase_of(count, queue.entries),
+                     Scope::system, Completion::kPhase);
+}
+
+/// Delivers the completions that have arrived, of which the caller has acquired the first. Returns
+/// false on one that belongs to no command.
+PEERLANE_DEVICE inline bool deliver(QueuePair& queue) {
+  const std::uint32_t ids = queue.entries - 1;
+  std::uint64_t count = queue.reaped;
+  std::uint64_t end = count + 1;
+  for (; end - count < ids; ++end) {
+    const gpu::Watch next = arrival(queue, end);
+    if (!next.holds(gpu::load(queue.cq[end % queue.entries].dw3, Order::acquire, Scope::system))) break;
+  }
+  // Orders the payloads, acquired with their completions, before the stores that wake their owners.
+  gpu::fence(Order::release, Scope::device);
+  for (; count < end; ++count) {
+    const std::uint32_t dw3 = queue.cq[count % queue.entries].dw3;
+    const CommandId id = Completion::cid_of(dw3);
+    const auto index = static_cast<std::uint32_t>(id);
+    Pending* owner = index < ids ? queue.owners[index] : nullptr;
+    if (owner == nullptr) return false;
+    queue.owners[index] = nullptr;
+    queue.free_ids[count % ids] = id;
+    gpu::store(owner->state, Pending::kDone | static_cast<std::uint32_t>(Completion::status_of(dw3)),
+               Order::relaxed, Scope::device);
+  }
+  queue.reaped = end;
+  return true;
+}
+
+/// Hands reaped entries back, but saves the doorbell while half the queue is free. Whoever finds the
+/// queue full after that has commands ahead of it, whose completions bring the reaper here again.
+PEERLANE_DEVICE inline void free_slots(QueuePair& queue, std::uint64_t& freed) {
+  if (gpu::load(queue.tickets, Order::relaxed, Scope::device) - freed < queue.entries / 2) return;
+  freed = queue.reaped;
+  ring_doorbell(queue.cq_doorbell, freed % queue.entries);
+  gpu::store(queue.freed, freed, Order::relaxed, Scope::device);
+}
+
+/// Waits for `goal`, which only reaping brings about, and reaps whenever nobody else does.
+PEERLANE_DEVICE inline Woken reap_until(QueuePair& queue, const gpu::Watch& goal, Nanoseconds deadline) {
+  const gpu::Limit limit{queue.disabled, deadline};
+  Woken woken = gpu::wait(goal, gpu::claim(queue.reaper), limit);
+  if (woken != Woken::second) return woken;
+
+  std::uint64_t freed = gpu::load(queue.freed, Order::relaxed, Scope::device);
+  while ((woken = gpu::wait(goal, arrival(queue, queue.reaped), limit)) == Woken::second) {
+    if (deliver(queue)) {
+      free_slots(queue, freed);
+    } else {
+      raise_alarm(queue, Alarm::unknown_command);
+    }
+  }
+  gpu::store(queue.reaper, 0, Order::release, Scope::device);
+  return woken;
+}
+
+/// Returns once `ticket` has a slot and a command id, or false when the host has given up.
+PEERLANE_DEVICE inline bool await_slot(QueuePair& queue, std::uint64_t ticket) {
+  const std::uint64_t needed = ticket + 1 < queue.entries ? 0 : ticket + 2 - queue.entries;
+  // A long line is no failure, so only a whole time-out in which it does not move counts.
+  for (std::uint64_t before = ~std::uint64_t{0};;) {
+    const Woken woken = reap_until(queue, gpu::at_least(queue.freed, needed, Scope::device), gpu::now() + queue.timeout);
+    if (woken != Woken::timed_out) return woken == Woken::first;
+    const std::uint64_t freed = gpu::load(queue.freed, Order::relaxed, Scope::device);
+    if (freed == before) raise_alarm(queue, Alarm::timed_out);
+    before = freed;
+  }
+}
+
+}  // namespace protocol
+
+/// Sends a command, and returns once its doorbell has been rung. The queue fills in CID and NSID,
+/// and points a Dataset Management command at a copy of `range`. Every call needs a `complete`.
+PEERLANE_DEVICE inline void submit(QueuePair& queue, Command command, Pending& pending, const DsmRange& range = {}) {
+  using gpu::Order;
+  using gpu::Scope;
+  pending.state = 0;
+  const std::uint64_t ticket = gpu::update(queue.tickets, gpu::Update::add, 1, Order::relaxed, Scope::device);
+  if (protocol::await_slot(queue, ticket)) {
+    const std::uint32_t ids = queue.entries - 1;
+    const std::uint32_t slot = ticket % queue.entries;
+    command.cid = ticket < ids ? static_cast<CommandId>(ticket) : queue.free_ids[ticket % ids];
+    command.nsid = queue.nsid;
+    const auto index = static_cast<std::uint32_t>(command.cid);
+    if (command.opc == static_cast<std::uint8_t>(IoOpcode::dataset_management)) {
+      queue.ranges[index] = range;
+      command.prp1 = queue.ranges_address + index * sizeof(DsmRange);
+    }
+    queue.owners[index] = &pending;
+    queue.sq[slot] = command;
+    // Publishes the command, and the payload of a write, to the ringer.
+    gpu::store(queue.ready[slot], ticket + 1, Order::release, Scope::device);
+    protocol::ring_through(queue, ticket);
+  }
+  pending.rung = gpu::now();
+}
+
+/// Waits for a submitted command. Whatever this returns, the drive is done with the buffer.
+PEERLANE_DEVICE inline Status complete(QueuePair& queue, Pending& pending) {
+  const gpu::Woken woken = protocol::reap_until(queue, gpu::differs(pending.state, 0, gpu::Scope::device),
+                                                pending.rung + queue.timeout);
+  if (woken == gpu::Woken::first) return static_cast<Status>(pending.state & ~Pending::kDone);
+  if (woken == gpu::Woken::timed_out) protocol::raise_alarm(queue, Alarm::timed_out);
+  return Status::disabled;
+}
+
+}  // namespace PEERLANE_BUILD
+}  // namespace peerlane::nvme
