@@ -13,7 +13,9 @@ endif()
 
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
+include(cmake/Kernels.cmake)
 
+add_subdirectory(drivers)
 add_subdirectory(traces)
 
 if(PEERLANE_TESTS)

@@ -10,6 +10,11 @@ if(PEERLANE_CCACHE AND PROJECT_IS_TOP_LEVEL)
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${PEERLANE_CCACHE})
 endif()
 
+find_program(PEERLANE_MOLD mold)
+if(PEERLANE_MOLD AND PROJECT_IS_TOP_LEVEL)
+  add_link_options(-fuse-ld=mold)
+endif()
+
 add_library(peerlane_options INTERFACE)
 target_include_directories(peerlane_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(peerlane_options INTERFACE

@@ -66,7 +66,9 @@ class Random {
   }
 
   /// Uniform in [0, 1).
-  PEERLANE_ANYWHERE constexpr double fraction() { return static_cast<double>(next() >> 11) * 0x1p-53; }
+  PEERLANE_ANYWHERE constexpr double fraction() {
+    return static_cast<double>(next() >> 11) * 0x1p-53;
+  }
 
  private:
   std::uint64_t state_;

@@ -48,13 +48,20 @@ struct Votes {
 
 constexpr std::uint64_t updated(std::uint64_t old, Update kind, std::uint64_t operand) {
   switch (kind) {
-    case Update::exchange: return operand;
-    case Update::add: return old + operand;
-    case Update::bit_and: return old & operand;
-    case Update::bit_or: return old | operand;
-    case Update::bit_xor: return old ^ operand;
-    case Update::min: return lesser(old, operand);
-    default: return greater(old, operand);
+    case Update::exchange:
+      return operand;
+    case Update::add:
+      return old + operand;
+    case Update::bit_and:
+      return old & operand;
+    case Update::bit_or:
+      return old | operand;
+    case Update::bit_xor:
+      return old ^ operand;
+    case Update::min:
+      return lesser(old, operand);
+    default:
+      return greater(old, operand);
   }
 }
 

@@ -17,10 +17,12 @@ void require_gpu(int ordinal) {
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status == cudaErrorInsufficientDriver) {
     throw MissingError("the NVIDIA driver supports CUDA " + std::to_string(driver / 1000) +
-                       ", and this program was built with CUDA " + std::to_string(CUDART_VERSION / 1000));
+                       ", and this program was built with CUDA " +
+                       std::to_string(CUDART_VERSION / 1000));
   }
   if (status != cudaSuccess) {
-    throw MissingError(std::string("the NVIDIA driver offers no GPU: ") + cudaGetErrorString(status));
+    throw MissingError(std::string("the NVIDIA driver offers no GPU: ") +
+                       cudaGetErrorString(status));
   }
   if (ordinal >= count) throw MissingError("there is no GPU " + std::to_string(ordinal));
 }
@@ -35,7 +37,8 @@ std::shared_ptr<std::byte> allocate_on_gpu(std::size_t bytes) {
   void* start = nullptr;
   const cudaError_t status = cudaMalloc(&start, bytes + Memory::kAlignment);
   if (status != cudaSuccess) refuse_allocation(bytes, "GPU memory", status);
-  return {reinterpret_cast<std::byte*>(align_up(reinterpret_cast<std::uintptr_t>(start), Memory::kAlignment)),
+  return {reinterpret_cast<std::byte*>(
+              align_up(reinterpret_cast<std::uintptr_t>(start), Memory::kAlignment)),
           [start](std::byte*) { cudaFree(start); }};
 }
 
@@ -43,8 +46,8 @@ std::shared_ptr<std::byte> allocate_pinned(std::size_t bytes) {
   void* start = nullptr;
   const cudaError_t status = cudaHostAlloc(&start, bytes + Memory::kAlignment, cudaHostAllocMapped);
   if (status != cudaSuccess) refuse_allocation(bytes, "pinned host memory", status);
-  auto* aligned =
-      reinterpret_cast<std::byte*>(align_up(reinterpret_cast<std::uintptr_t>(start), Memory::kAlignment));
+  auto* aligned = reinterpret_cast<std::byte*>(
+      align_up(reinterpret_cast<std::uintptr_t>(start), Memory::kAlignment));
   std::fill_n(aligned, bytes, std::byte{0});
   return {aligned, [start](std::byte*) { cudaFreeHost(start); }};
 }
@@ -83,10 +86,12 @@ CudaHost::~CudaHost() {
 }
 
 Memory CudaHost::allocate(std::size_t bytes, Location location) {
-  if (!running()) std::erase_if(allocations_, [](const auto& held) { return held.use_count() == 1; });
+  if (!running())
+    std::erase_if(allocations_, [](const auto& held) { return held.use_count() == 1; });
   // Peer devices map whole pages.
   const std::size_t whole = align_up(greater<std::size_t>(bytes, 1), Memory::kAlignment);
-  Memory memory{location == Location::host ? allocate_pinned(whole) : allocate_on_gpu(whole), bytes, location};
+  Memory memory{location == Location::host ? allocate_pinned(whole) : allocate_on_gpu(whole), bytes,
+                location};
   if (location == Location::device) {
     check_cuda(cudaMemsetAsync(memory.bytes.get(), 0, whole, copies_), "clearing memory");
     check_cuda(cudaStreamSynchronize(copies_), "clearing memory");
@@ -100,7 +105,9 @@ void CudaHost::write(void* to, const void* from, std::size_t bytes) {
   check_cuda(cudaStreamSynchronize(copies_), "copying");
 }
 
-void CudaHost::read(void* to, const void* from, std::size_t bytes) { write(to, from, bytes); }
+void CudaHost::read(void* to, const void* from, std::size_t bytes) {
+  write(to, from, bytes);
+}
 
 void CudaHost::signal(std::uint64_t* word, std::uint64_t value, Location location) {
   if (location == Location::device) {
@@ -112,10 +119,11 @@ void CudaHost::signal(std::uint64_t* word, std::uint64_t value, Location locatio
 
 void CudaHost::launch(const Kernel& kernel, Grid grid, const void* arguments) {
   void* parameter = const_cast<void*>(arguments);
-  check_cuda(cudaLaunchKernel(reinterpret_cast<const void*>(kernel.cuda),
-                              {grid.blocks.x, grid.blocks.y, grid.blocks.z},
-                              {grid.threads.x, grid.threads.y, grid.threads.z}, &parameter, 0, kernels_),
-             "launching a kernel");
+  check_cuda(
+      cudaLaunchKernel(reinterpret_cast<const void*>(kernel.cuda),
+                       {grid.blocks.x, grid.blocks.y, grid.blocks.z},
+                       {grid.threads.x, grid.threads.y, grid.threads.z}, &parameter, 0, kernels_),
+      "launching a kernel");
 }
 
 bool CudaHost::running() {
@@ -125,8 +133,12 @@ bool CudaHost::running() {
   return false;
 }
 
-Nanoseconds CudaHost::now() { return std::chrono::steady_clock::now().time_since_epoch(); }
+Nanoseconds CudaHost::now() {
+  return std::chrono::steady_clock::now().time_since_epoch();
+}
 
-void CudaHost::idle(Nanoseconds limit) { std::this_thread::sleep_for(lesser(limit, Nanoseconds(50'000))); }
+void CudaHost::idle(Nanoseconds limit) {
+  std::this_thread::sleep_for(lesser(limit, Nanoseconds(50'000)));
+}
 
 }  // namespace peerlane::gpu

@@ -12,11 +12,16 @@ inline namespace cuda_build {
 
 __device__ __forceinline__ cuda::memory_order to_cuda(Order order) {
   switch (order) {
-    case Order::relaxed: return cuda::memory_order_relaxed;
-    case Order::acquire: return cuda::memory_order_acquire;
-    case Order::release: return cuda::memory_order_release;
-    case Order::acq_rel: return cuda::memory_order_acq_rel;
-    default: return cuda::memory_order_seq_cst;
+    case Order::relaxed:
+      return cuda::memory_order_relaxed;
+    case Order::acquire:
+      return cuda::memory_order_acquire;
+    case Order::release:
+      return cuda::memory_order_release;
+    case Order::acq_rel:
+      return cuda::memory_order_acq_rel;
+    default:
+      return cuda::memory_order_seq_cst;
   }
 }
 
@@ -35,31 +40,41 @@ __device__ __forceinline__ T load(const T& word, Order order, Scope scope) {
 }
 
 template <Word T>
-__device__ __forceinline__ void store(T& word, std::type_identity_t<T> value, Order order, Scope scope) {
+__device__ __forceinline__ void store(T& word, std::type_identity_t<T> value, Order order,
+                                      Scope scope) {
   with_scope(word, scope, [=](auto atomic) { atomic.store(value, to_cuda(order)); });
 }
 
 template <Word T>
-__device__ __forceinline__ T update(T& word, Update kind, std::type_identity_t<T> operand, Order order,
-                                    Scope scope) {
+__device__ __forceinline__ T update(T& word, Update kind, std::type_identity_t<T> operand,
+                                    Order order, Scope scope) {
   return with_scope(word, scope, [=](auto atomic) {
     switch (kind) {
-      case Update::exchange: return atomic.exchange(operand, to_cuda(order));
-      case Update::add: return atomic.fetch_add(operand, to_cuda(order));
-      case Update::bit_and: return atomic.fetch_and(operand, to_cuda(order));
-      case Update::bit_or: return atomic.fetch_or(operand, to_cuda(order));
-      case Update::bit_xor: return atomic.fetch_xor(operand, to_cuda(order));
-      case Update::min: return atomic.fetch_min(operand, to_cuda(order));
-      default: return atomic.fetch_max(operand, to_cuda(order));
+      case Update::exchange:
+        return atomic.exchange(operand, to_cuda(order));
+      case Update::add:
+        return atomic.fetch_add(operand, to_cuda(order));
+      case Update::bit_and:
+        return atomic.fetch_and(operand, to_cuda(order));
+      case Update::bit_or:
+        return atomic.fetch_or(operand, to_cuda(order));
+      case Update::bit_xor:
+        return atomic.fetch_xor(operand, to_cuda(order));
+      case Update::min:
+        return atomic.fetch_min(operand, to_cuda(order));
+      default:
+        return atomic.fetch_max(operand, to_cuda(order));
     }
   });
 }
 
 template <Word T>
 __device__ __forceinline__ T compare_exchange(T& word, std::type_identity_t<T> expected,
-                                              std::type_identity_t<T> desired, Order order, Scope scope) {
-  with_scope(word, scope,
-             [&](auto atomic) { atomic.compare_exchange_strong(expected, desired, to_cuda(order)); });
+                                              std::type_identity_t<T> desired, Order order,
+                                              Scope scope) {
+  with_scope(word, scope, [&](auto atomic) {
+    atomic.compare_exchange_strong(expected, desired, to_cuda(order));
+  });
   return expected;
 }
 
@@ -71,7 +86,8 @@ __device__ __forceinline__ void fence(Order order, Scope scope) {
 
 __device__ __forceinline__ void store_register(Register target, std::uint32_t value) {
   // `mmio` forbids the hardware to merge, split or repeat the store.
-  asm volatile("st.mmio.relaxed.sys.global.u32 [%0], %1;" ::"l"(static_cast<std::uint64_t>(target)), "r"(value)
+  asm volatile("st.mmio.relaxed.sys.global.u32 [%0], %1;" ::"l"(static_cast<std::uint64_t>(target)),
+               "r"(value)
                : "memory");
 }
 
@@ -82,7 +98,9 @@ __device__ __forceinline__ Nanoseconds now() {
 }
 
 /// Lets other threads, those of the same warp too, run between two polls. Long waits poll less.
-__device__ __forceinline__ void pause(std::uint32_t polls) { __nanosleep(32 + 8 * lesser(polls, 512U)); }
+__device__ __forceinline__ void pause(std::uint32_t polls) {
+  __nanosleep(32 + 8 * lesser(polls, 512U));
+}
 
 __device__ inline void sleep_until(Nanoseconds time) {
   // __nanosleep may sleep for twice as long as it is asked to.

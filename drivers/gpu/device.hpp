@@ -38,7 +38,9 @@ namespace peerlane::gpu {
 inline namespace PEERLANE_BUILD {
 
 /// The thread's rank in a one-dimensional grid.
-PEERLANE_DEVICE inline std::uint32_t thread_index() { return blockIdx.x * blockDim.x + threadIdx.x; }
+PEERLANE_DEVICE inline std::uint32_t thread_index() {
+  return blockIdx.x * blockDim.x + threadIdx.x;
+}
 
 }  // namespace PEERLANE_BUILD
 }  // namespace peerlane::gpu

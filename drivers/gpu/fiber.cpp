@@ -32,7 +32,8 @@ std::span<std::byte> StackPool::take() {
 }
 
 Fiber::Fiber(std::span<std::byte> stack, Body body, void* argument)
-    : context_(boost::context::detail::make_fcontext(stack.data() + stack.size(), stack.size(), enter)),
+    : context_(
+          boost::context::detail::make_fcontext(stack.data() + stack.size(), stack.size(), enter)),
       stack_(stack),
       body_(body),
       argument_(argument) {
@@ -76,7 +77,8 @@ void Fiber::after_switch(bool /*inward*/) {}
 
 void Fiber::before_switch(bool inward) {
   const std::span<const std::byte> to = inward ? stack_ : caller_stack_;
-  __sanitizer_start_switch_fiber(inward ? &sanitizer_caller_ : &sanitizer_fiber_, to.data(), to.size());
+  __sanitizer_start_switch_fiber(inward ? &sanitizer_caller_ : &sanitizer_fiber_, to.data(),
+                                 to.size());
 }
 
 void Fiber::after_switch(bool inward) {

@@ -45,8 +45,9 @@ Kernel kernel_taking() {
 #endif
 
 /// Enters `__global__ void kernel(Arguments)` in its launch table. Use it outside any namespace.
-#define PEERLANE_EXPORT_KERNEL(Arguments, kernel)                                                       \
-  template <>                                                                                           \
-  peerlane::gpu::Entry peerlane::gpu::kernel_entry<Arguments, peerlane::gpu::Build::PEERLANE_BUILD>() { \
-    return PEERLANE_ENTRY_OF(Arguments, kernel);                                                        \
+#define PEERLANE_EXPORT_KERNEL(Arguments, kernel)                                  \
+  template <>                                                                      \
+  peerlane::gpu::Entry                                                             \
+  peerlane::gpu::kernel_entry<Arguments, peerlane::gpu::Build::PEERLANE_BUILD>() { \
+    return PEERLANE_ENTRY_OF(Arguments, kernel);                                   \
   }

@@ -34,7 +34,9 @@ thread_local Fiber* running_fiber = nullptr;
 
 }  // namespace
 
-void yield_fiber() { running_fiber->suspend(); }
+void yield_fiber() {
+  running_fiber->suspend();
+}
 
 struct NativeHost::Launch {
   Entry entry;
@@ -48,11 +50,14 @@ NativeHost::~NativeHost() {
 }
 
 Memory NativeHost::allocate(std::size_t bytes, Location location) {
-  if (busy_workers_ == 0) std::erase_if(allocations_, [](const auto& held) { return held.use_count() == 1; });
+  if (busy_workers_ == 0)
+    std::erase_if(allocations_, [](const auto& held) { return held.use_count() == 1; });
   return {allocations_.emplace_back(reserve_pages(bytes)), bytes, location};
 }
 
-void NativeHost::write(void* to, const void* from, std::size_t bytes) { std::memcpy(to, from, bytes); }
+void NativeHost::write(void* to, const void* from, std::size_t bytes) {
+  std::memcpy(to, from, bytes);
+}
 
 void NativeHost::read(void* to, const void* from, std::size_t bytes) {
   if (bytes != sizeof(std::uint64_t) || reinterpret_cast<std::uintptr_t>(from) % bytes != 0) {
@@ -69,7 +74,8 @@ void NativeHost::signal(std::uint64_t* word, std::uint64_t value, Location /*loc
 }
 
 void NativeHost::launch(const Kernel& kernel, Grid grid, const void* arguments) {
-  const Launch launch{kernel.native, static_cast<unsigned>(grid.blocks.count() * grid.threads.count()),
+  const Launch launch{kernel.native,
+                      static_cast<unsigned>(grid.blocks.count() * grid.threads.count()),
                       reserve_pages(kernel.argument_bytes)};
   std::memcpy(launch.arguments.get(), arguments, kernel.argument_bytes);
   for (unsigned first = 0; first < lesser(cpu_threads_, launch.threads); ++first) {
@@ -104,7 +110,8 @@ void NativeHost::run_share(const Launch& launch, unsigned first) {
 
 bool NativeHost::running() {
   if (overflowed_) {
-    throw DeviceError("a kernel's thread overflowed its stack of " + std::to_string(kNativeStackBytes) + " bytes");
+    throw DeviceError("a kernel's thread overflowed its stack of " +
+                      std::to_string(kNativeStackBytes) + " bytes");
   }
   if (busy_workers_ != 0) return true;
   for (std::thread& worker : workers_) worker.join();
@@ -112,8 +119,12 @@ bool NativeHost::running() {
   return false;
 }
 
-Nanoseconds NativeHost::now() { return std::chrono::steady_clock::now().time_since_epoch(); }
+Nanoseconds NativeHost::now() {
+  return std::chrono::steady_clock::now().time_since_epoch();
+}
 
-void NativeHost::idle(Nanoseconds limit) { std::this_thread::sleep_for(lesser(limit, Nanoseconds(50'000))); }
+void NativeHost::idle(Nanoseconds limit) {
+  std::this_thread::sleep_for(lesser(limit, Nanoseconds(50'000)));
+}
 
 }  // namespace peerlane::gpu

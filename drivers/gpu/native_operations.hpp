@@ -35,13 +35,14 @@ T load(const T& word, Order order, Scope /*scope*/, Site /*site*/ = {}) {
 }
 
 template <Word T>
-void store(T& word, std::type_identity_t<T> value, Order order, Scope /*scope*/, Site /*site*/ = {}) {
+void store(T& word, std::type_identity_t<T> value, Order order, Scope /*scope*/,
+           Site /*site*/ = {}) {
   std::atomic_ref(word).store(value, to_std(order));
 }
 
 template <Word T>
-T compare_exchange(T& word, std::type_identity_t<T> expected, std::type_identity_t<T> desired, Order order,
-                   Scope /*scope*/, Site /*site*/ = {}) {
+T compare_exchange(T& word, std::type_identity_t<T> expected, std::type_identity_t<T> desired,
+                   Order order, Scope /*scope*/, Site /*site*/ = {}) {
   std::atomic_ref(word).compare_exchange_strong(expected, desired, to_std(order));
   return expected;
 }
@@ -52,7 +53,8 @@ T update(T& word, Update kind, std::type_identity_t<T> operand, Order order, Sco
   const std::atomic_ref atomic(word);
   if (kind == Update::add) return atomic.fetch_add(operand, to_std(order));
   T old = atomic.load(std::memory_order_relaxed);
-  while (!atomic.compare_exchange_weak(old, static_cast<T>(updated(old, kind, operand)), to_std(order))) {
+  while (!atomic.compare_exchange_weak(old, static_cast<T>(updated(old, kind, operand)),
+                                       to_std(order))) {
   }
   return old;
 }
@@ -72,9 +74,13 @@ inline void store_register(Register target, std::uint32_t value) {
                    static_cast<int>(to_std(Order::relaxed)));
 }
 
-inline Nanoseconds now() { return std::chrono::steady_clock::now().time_since_epoch(); }
+inline Nanoseconds now() {
+  return std::chrono::steady_clock::now().time_since_epoch();
+}
 
-inline void pause(std::uint32_t /*polls*/) { yield_fiber(); }
+inline void pause(std::uint32_t /*polls*/) {
+  yield_fiber();
+}
 
 inline void sleep_until(Nanoseconds time) {
   while (now() < time) yield_fiber();
@@ -82,9 +88,15 @@ inline void sleep_until(Nanoseconds time) {
 
 inline void wake_host() {}
 
-inline Votes barrier(bool vote, Site /*site*/) { return {1, vote ? 1U : 0U}; }
-inline Lanes gather(std::uint32_t /*mask*/, std::uint64_t value, Site /*site*/) { return {1, {value}}; }
-inline std::uint32_t active_lanes(Site /*site*/) { return 1; }
+inline Votes barrier(bool vote, Site /*site*/) {
+  return {1, vote ? 1U : 0U};
+}
+inline Lanes gather(std::uint32_t /*mask*/, std::uint64_t value, Site /*site*/) {
+  return {1, {value}};
+}
+inline std::uint32_t active_lanes(Site /*site*/) {
+  return 1;
+}
 
 }  // namespace native_build
 }  // namespace peerlane::gpu

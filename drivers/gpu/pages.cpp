@@ -11,15 +11,15 @@ namespace peerlane::gpu {
 
 std::shared_ptr<std::byte> reserve_pages(std::size_t bytes) {
   const std::size_t length = align_up(bytes, Memory::kAlignment) + Memory::kAlignment;
-  void* start =
-      mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void* start = mmap(nullptr, length, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (length < bytes || start == MAP_FAILED) {
     throw InputError("this process cannot reserve " + std::to_string(bytes) + " bytes of memory");
   }
   // With huge pages, a sparsely used table would cost its whole size.
   madvise(start, length, MADV_NOHUGEPAGE);
-  auto* aligned =
-      reinterpret_cast<std::byte*>(align_up(reinterpret_cast<std::uintptr_t>(start), Memory::kAlignment));
+  auto* aligned = reinterpret_cast<std::byte*>(
+      align_up(reinterpret_cast<std::uintptr_t>(start), Memory::kAlignment));
   return {aligned, [=](std::byte*) { munmap(start, length); }};
 }
 

@@ -12,7 +12,8 @@ struct [[maybe_unused]] Unmetered {};
 
 PEERLANE_DEVICE inline bool poll(const Watch& watch) {
   if (watch.size == sizeof(std::uint64_t)) {
-    return watch.holds(load(*static_cast<const std::uint64_t*>(watch.word), Order::acquire, watch.scope));
+    return watch.holds(
+        load(*static_cast<const std::uint64_t*>(watch.word), Order::acquire, watch.scope));
   }
   auto& word = *static_cast<std::uint32_t*>(const_cast<void*>(watch.word));
   if (watch.test != Watch::Test::claim) return watch.holds(load(word, Order::acquire, watch.scope));
@@ -20,11 +21,13 @@ PEERLANE_DEVICE inline bool poll(const Watch& watch) {
          compare_exchange(word, 0, 1, Order::acquire, watch.scope) == 0;
 }
 
-PEERLANE_DEVICE inline Woken wait(const Watch& first, const Watch& second, const Limit& limit = {}) {
+PEERLANE_DEVICE inline Woken wait(const Watch& first, const Watch& second,
+                                  const Limit& limit = {}) {
   constexpr std::uint32_t kPollsPerLimitCheck = 32;
   for (std::uint32_t polls = 0;; ++polls) {
     const bool check_limit = polls % kPollsPerLimitCheck == 0;
-    if (check_limit && limit.cancel != nullptr && load(*limit.cancel, Order::relaxed, Scope::system) != 0) {
+    if (check_limit && limit.cancel != nullptr &&
+        load(*limit.cancel, Order::relaxed, Scope::system) != 0) {
       // Orders the caller's reuse of its buffers after whatever the host did before it cancelled.
       load(*limit.cancel, Order::acquire, Scope::system);
       return Woken::cancelled;

@@ -13,7 +13,8 @@ T load(const T& word, Order order, Scope scope, Site site = Site::here()) {
 }
 
 template <Word T>
-void store(T& word, std::type_identity_t<T> value, Order order, Scope scope, Site site = Site::here()) {
+void store(T& word, std::type_identity_t<T> value, Order order, Scope scope,
+           Site site = Site::here()) {
   hooks::store({&word, sizeof(T), order, scope, site}, value);
 }
 
@@ -24,18 +25,22 @@ T update(T& word, Update kind, std::type_identity_t<T> operand, Order order, Sco
 }
 
 template <Word T>
-T compare_exchange(T& word, std::type_identity_t<T> expected, std::type_identity_t<T> desired, Order order,
-                   Scope scope, Site site = Site::here()) {
-  return static_cast<T>(hooks::compare_exchange({&word, sizeof(T), order, scope, site}, expected, desired));
+T compare_exchange(T& word, std::type_identity_t<T> expected, std::type_identity_t<T> desired,
+                   Order order, Scope scope, Site site = Site::here()) {
+  return static_cast<T>(
+      hooks::compare_exchange({&word, sizeof(T), order, scope, site}, expected, desired));
 }
 
-inline void fence(Order order, Scope scope, Site site = Site::here()) { hooks::fence(order, scope, site); }
+inline void fence(Order order, Scope scope, Site site = Site::here()) {
+  hooks::fence(order, scope, site);
+}
 
 inline void store_register(Register target, std::uint32_t value, Site site = Site::here()) {
   hooks::store_register(target, value, site);
 }
 
-inline Woken wait(const Watch& first, const Watch& second, const Limit& limit = {}, Site site = Site::here()) {
+inline Woken wait(const Watch& first, const Watch& second, const Limit& limit = {},
+                  Site site = Site::here()) {
   return hooks::wait(first, second, limit, site);
 }
 

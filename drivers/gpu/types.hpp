@@ -71,7 +71,8 @@ PEERLANE_ANYWHERE Watch differs(const T& word, std::uint64_t value, Scope scope)
 }
 
 /// A counter that only grows has reached `value`.
-PEERLANE_ANYWHERE inline Watch at_least(const std::uint64_t& word, std::uint64_t value, Scope scope) {
+PEERLANE_ANYWHERE inline Watch at_least(const std::uint64_t& word, std::uint64_t value,
+                                        Scope scope) {
   return {&word, ~std::uint64_t{0}, value, sizeof(word), Watch::Test::at_least, scope};
 }
 

@@ -14,8 +14,9 @@ Array::Array(gpu::Host& host, std::span<PciFunction* const> drives, const ArrayO
     : host_(host), options_(options) {
   if (drives.empty()) throw InputError("an array needs at least one drive");
   if (options.queues < 1 || options.queues > 65535 || options.queue_depth < 2) {
-    throw InputError(fmt::format("{} queues of {} entries cannot work; expected 1 to 65535 queues of 2 or more",
-                                 options.queues, options.queue_depth));
+    throw InputError(
+        fmt::format("{} queues of {} entries cannot work; expected 1 to 65535 queues of 2 or more",
+                    options.queues, options.queue_depth));
   }
   for (PciFunction* drive : drives) controllers_.emplace_back(host, *drive, options.timeout);
   choose_geometry();
@@ -41,26 +42,32 @@ void Array::choose_geometry() {
   for (const Controller& controller : controllers_) {
     const DriveInfo& info = controller.info();
     if (info.block_size != block) {
-      throw InputError(fmt::format("{} has blocks of {} bytes and {} has blocks of {}; striped drives need one size",
-                                   controllers_[0].function().name(), block, controller.function().name(),
-                                   info.block_size));
+      throw InputError(fmt::format(
+          "{} has blocks of {} bytes and {} has blocks of {}; striped drives need one size",
+          controllers_[0].function().name(), block, controller.function().name(), info.block_size));
     }
     smallest = lesser(smallest, info.blocks * block);
     max_transfer = lesser(max_transfer, info.max_transfer);
   }
   if (!std::has_single_bit(options_.stripe) || options_.stripe < block) {
-    throw InputError(fmt::format("the stripe is {} bytes; expected a power of two of at least a block, {} bytes",
-                                 options_.stripe, block));
+    throw InputError(
+        fmt::format("the stripe is {} bytes; expected a power of two of at least a block, {} bytes",
+                    options_.stripe, block));
   }
-  if (max_transfer < block) throw DeviceError("the drives' largest transfer (MDTS) is less than a block");
+  if (max_transfer < block)
+    throw DeviceError("the drives' largest transfer (MDTS) is less than a block");
   const std::uint64_t offset = options_.region_offset;
-  if ((offset | options_.region_length) % block != 0 || offset >= smallest || options_.region_length > smallest - offset) {
-    throw InputError(fmt::format("the region of {} bytes at {} must be whole blocks of {} bytes within the drive's {}",
-                                 options_.region_length, offset, block, smallest));
+  if ((offset | options_.region_length) % block != 0 || offset >= smallest ||
+      options_.region_length > smallest - offset) {
+    throw InputError(fmt::format(
+        "the region of {} bytes at {} must be whole blocks of {} bytes within the drive's {}",
+        options_.region_length, offset, block, smallest));
   }
   std::uint64_t share = options_.region_length != 0 ? options_.region_length : smallest - offset;
   if (controllers_.size() > 1) share = align_down(share, options_.stripe);
-  if (share == 0) throw InputError(fmt::format("the stripe of {} bytes is more than a drive offers", options_.stripe));
+  if (share == 0)
+    throw InputError(
+        fmt::format("the stripe of {} bytes is more than a drive offers", options_.stripe));
   volume_.drives = controllers_.size();
   volume_.capacity = share * volume_.drives;
   volume_.first_byte = offset;
@@ -86,13 +93,15 @@ void Array::choose_queues() {
                          function.dma_page_size(options_.cq_location) / sizeof(Completion)),
                   "a queue must be contiguous on the bus, and a page holds no more");
   }
-  if (entries_ < 2) throw DeviceError("the controller allows queues of one entry, which can hold nothing");
+  if (entries_ < 2)
+    throw DeviceError("the controller allows queues of one entry, which can hold nothing");
   if (volume_.queues_per_drive < options_.queues) {
     notes_.push_back(fmt::format("Each drive has {} queues, not {}: the controller grants no more.",
                                  volume_.queues_per_drive, options_.queues));
   }
   if (entries_ < options_.queue_depth) {
-    notes_.push_back(fmt::format("Queues have {} entries, not {}: {}.", entries_, options_.queue_depth, limit));
+    notes_.push_back(
+        fmt::format("Queues have {} entries, not {}: {}.", entries_, options_.queue_depth, limit));
   }
 }
 
@@ -114,7 +123,8 @@ void Array::create_queues() {
   for (std::uint32_t drive = 0; drive < volume_.drives; ++drive) {
     Controller& controller = controllers_[drive];
     const auto make_rings = [&](std::uint64_t entry_bytes, Location location) {
-      const std::uint64_t stride = greater<std::uint64_t>(std::bit_ceil(entries_ * entry_bytes), kPageSize);
+      const std::uint64_t stride =
+          greater<std::uint64_t>(std::bit_ceil(entries_ * entry_bytes), kPageSize);
       auto* start = allocate<std::byte>(stride * volume_.queues_per_drive, location);
       return Rings{start, stride, map(controller, memory_.back())};
     };
@@ -122,7 +132,8 @@ void Array::create_queues() {
     const Rings cq = make_rings(sizeof(Completion), options_.cq_location);
     const Rings ranges = make_rings(sizeof(DsmRange), options_.sq_location);
     for (std::uint64_t i = 0; i < volume_.queues_per_drive; ++i) {
-      const QueueId id = controller.create_queue_pair(sq.mapping.at(i * sq.stride), cq.mapping.at(i * cq.stride), entries_);
+      const QueueId id = controller.create_queue_pair(sq.mapping.at(i * sq.stride),
+                                                      cq.mapping.at(i * cq.stride), entries_);
       const std::uint64_t first = queues.size() * entries_;
       queues.push_back({.sq = reinterpret_cast<Command*>(sq.start + i * sq.stride),
                         .cq = reinterpret_cast<Completion*>(cq.start + i * cq.stride),
@@ -162,8 +173,10 @@ Buffer Array::make_buffer(std::uint64_t bytes, Location location) {
   auto* data = allocate<std::byte>(align_up(greater<std::uint64_t>(bytes, 1), kPageSize), location);
   const gpu::Memory memory = memory_.back();
   std::vector<Buffer::Table> tables;
-  for (const Controller& controller : controllers_) tables.push_back(make_table(controller, memory));
-  return {data, bytes, memory_.emplace_back(host_.upload<Buffer::Table>(tables)).as<Buffer::Table>()};
+  for (const Controller& controller : controllers_)
+    tables.push_back(make_table(controller, memory));
+  return {data, bytes,
+          memory_.emplace_back(host_.upload<Buffer::Table>(tables)).as<Buffer::Table>()};
 }
 
 Buffer::Table Array::make_table(const Controller& controller, const gpu::Memory& memory) {
@@ -172,7 +185,8 @@ Buffer::Table Array::make_table(const Controller& controller, const gpu::Memory&
   const std::uint64_t list_pages = divide_up(pages, Buffer::kListStep);
   std::vector<BusAddress> entries(list_pages * Buffer::kListEntries);
   for (std::uint64_t i = 0; i < entries.size(); ++i) {
-    const std::uint64_t page = i / Buffer::kListEntries * Buffer::kListStep + i % Buffer::kListEntries;
+    const std::uint64_t page =
+        i / Buffer::kListEntries * Buffer::kListStep + i % Buffer::kListEntries;
     if (page < pages) entries[i] = mapping.at(page * kPageSize);
   }
   const gpu::Memory own = memory_.emplace_back(host_.upload<BusAddress>(entries));
@@ -184,8 +198,10 @@ Buffer::Table Array::make_table(const Controller& controller, const gpu::Memory&
   }
   const DmaMapping list_mapping = map(controller, lists);
   std::vector<BusAddress> addresses;
-  for (std::uint64_t i = 0; i < list_pages; ++i) addresses.push_back(list_mapping.at(i * kPageSize));
-  return {own.as<BusAddress>(), memory_.emplace_back(host_.upload<BusAddress>(addresses)).as<BusAddress>()};
+  for (std::uint64_t i = 0; i < list_pages; ++i)
+    addresses.push_back(list_mapping.at(i * kPageSize));
+  return {own.as<BusAddress>(),
+          memory_.emplace_back(host_.upload<BusAddress>(addresses)).as<BusAddress>()};
 }
 
 void Array::supervise() {
@@ -195,11 +211,12 @@ void Array::supervise() {
     Controller& controller = controllers_[drive];
     const std::string event =
         static_cast<Alarm>(alarm >> 16) == Alarm::timed_out
-            ? fmt::format("did not complete a command within {:g} s", std::chrono::duration<double>(options_.timeout).count())
+            ? fmt::format("did not complete a command within {:g} s",
+                          std::chrono::duration<double>(options_.timeout).count())
             : "completed a command that was not in flight";
     const std::string condition = controller.condition();
-    give_up(fmt::format("{} {} on queue {}{}{}", controller.function().name(), event, alarm & 0xffff,
-                        condition.empty() ? "" : ": ", condition));
+    give_up(fmt::format("{} {} on queue {}{}{}", controller.function().name(), event,
+                        alarm & 0xffff, condition.empty() ? "" : ": ", condition));
   }
 }
 

@@ -18,7 +18,9 @@ class Array {
   /// Throws DeviceError when a drive fails, and InputError when the options cannot work.
   Array(gpu::Host& host, std::span<PciFunction* const> drives, const ArrayOptions& options);
 
-  [[nodiscard]] const DriveInfo& drive(std::size_t index) const { return controllers_[index].info(); }
+  [[nodiscard]] const DriveInfo& drive(std::size_t index) const {
+    return controllers_[index].info();
+  }
   /// The capacity, block size and striping. It has no clients.
   [[nodiscard]] const Volume& geometry() const { return volume_; }
   [[nodiscard]] std::uint32_t queue_depth() const { return entries_; }

@@ -7,10 +7,11 @@
 namespace peerlane::nvme {
 
 struct ArrayOptions {
-  std::uint32_t queues = 32;        ///< For each drive, or as many as it grants.
-  std::uint32_t queue_depth = 256;  ///< Entries in each, or as many as the drive and the pages allow.
+  std::uint32_t queues = 32;  ///< For each drive, or as many as it grants.
+  std::uint32_t queue_depth =
+      256;  ///< Entries in each, or as many as the drive and the pages allow.
   std::uint64_t stripe = 128 * kKiB;
-  Nanoseconds timeout = std::chrono::seconds(10);  ///< From a command's doorbell.
+  Nanoseconds timeout = std::chrono::seconds(10);     ///< From a command's doorbell.
   gpu::Location sq_location = gpu::Location::device;  ///< PRP lists lie there too.
   gpu::Location cq_location = gpu::Location::device;
   /// The part of each drive that the volume uses. A length of zero reaches to the end.

@@ -10,25 +10,28 @@ inline namespace PEERLANE_BUILD {
 
 /// One thread's blocking access to a volume, at any offset and length.
 ///
-/// A transfer uses a frame: the part of a buffer, from `frame` on, that holds the whole blocks which
-/// the range touches. The range's first byte is at frame + offset % block_size. The rest of the frame
-/// is overwritten. `frame` is a multiple of four.
+/// A transfer uses a frame: the part of a buffer, from `frame` on, that holds the whole blocks
+/// which the range touches. The range's first byte is at frame + offset % block_size. The rest of
+/// the frame is overwritten. `frame` is a multiple of four.
 class Client {
  public:
   /// Threads that run at the same time need different indices, below Volume::clients.
   PEERLANE_DEVICE Client(const Volume& volume, std::uint32_t index)
       : volume_(volume),
-        pendings_(index < volume.clients ? volume.pendings + std::uint64_t{index} * volume.window : nullptr),
+        pendings_(index < volume.clients ? volume.pendings + std::uint64_t{index} * volume.window
+                                         : nullptr),
         queue_(index % volume.queues_per_drive) {}
 
-  PEERLANE_DEVICE Status read(std::uint64_t offset, std::uint64_t length, const Buffer& buffer, std::uint64_t frame) {
+  PEERLANE_DEVICE Status read(std::uint64_t offset, std::uint64_t length, const Buffer& buffer,
+                              std::uint64_t frame) {
     if (!fits(offset, length, buffer, frame)) return Status::bad_request;
     if (length != 0) transfer(IoOpcode::read, offset, length, buffer, frame);
     return finish();
   }
 
   /// Partial blocks need a volume made with VolumeOptions::unaligned_writes.
-  PEERLANE_DEVICE Status write(std::uint64_t offset, std::uint64_t length, const Buffer& buffer, std::uint64_t frame) {
+  PEERLANE_DEVICE Status write(std::uint64_t offset, std::uint64_t length, const Buffer& buffer,
+                               std::uint64_t frame) {
     if (!fits(offset, length, buffer, frame)) return Status::bad_request;
     if (length == 0) return Status::success;
     const bool partial = (offset | length) % volume_.block_size != 0;
@@ -62,9 +65,12 @@ class Client {
       // A drive's stripes of one range are neighbours on that drive.
       const std::uint64_t last = share_below(drive, end);
       for (std::uint64_t at = share_below(drive, begin); at < last;) {
-        const auto blocks = static_cast<std::uint32_t>(lesser<std::uint64_t>((last - at) / volume_.block_size, ~0U));
-        issue(drive, {.opc = static_cast<std::uint8_t>(IoOpcode::dataset_management), .cdw11 = kDeallocate},
-              {.blocks = blocks, .slba = lba_of(at)});
+        const auto blocks = static_cast<std::uint32_t>(
+            lesser<std::uint64_t>((last - at) / volume_.block_size, ~0U));
+        issue(
+            drive,
+            {.opc = static_cast<std::uint8_t>(IoOpcode::dataset_management), .cdw11 = kDeallocate},
+            {.blocks = blocks, .slba = lba_of(at)});
         at += std::uint64_t{blocks} * volume_.block_size;
       }
     }
@@ -75,22 +81,27 @@ class Client {
   [[nodiscard]] PEERLANE_DEVICE Nanoseconds last_doorbell() const { return last_doorbell_; }
 
  private:
-  [[nodiscard]] PEERLANE_DEVICE bool within_volume(std::uint64_t offset, std::uint64_t length) const {
-    return pendings_ != nullptr && offset <= volume_.capacity && length <= volume_.capacity - offset;
+  [[nodiscard]] PEERLANE_DEVICE bool within_volume(std::uint64_t offset,
+                                                   std::uint64_t length) const {
+    return pendings_ != nullptr && offset <= volume_.capacity &&
+           length <= volume_.capacity - offset;
   }
 
-  [[nodiscard]] PEERLANE_DEVICE bool fits(std::uint64_t offset, std::uint64_t length, const Buffer& buffer,
-                                          std::uint64_t frame) const {
+  [[nodiscard]] PEERLANE_DEVICE bool fits(std::uint64_t offset, std::uint64_t length,
+                                          const Buffer& buffer, std::uint64_t frame) const {
     return within_volume(offset, length) && frame % 4 == 0 && frame <= buffer.size &&
-           align_up(offset % volume_.block_size + length, volume_.block_size) <= buffer.size - frame;
+           align_up(offset % volume_.block_size + length, volume_.block_size) <=
+               buffer.size - frame;
   }
 
   /// How many of the volume's first `offset` bytes lie on `drive`.
-  [[nodiscard]] PEERLANE_DEVICE std::uint64_t share_below(std::uint32_t drive, std::uint64_t offset) const {
+  [[nodiscard]] PEERLANE_DEVICE std::uint64_t share_below(std::uint32_t drive,
+                                                          std::uint64_t offset) const {
     const std::uint64_t row = volume_.stripe * volume_.drives;
     const std::uint64_t start = drive * volume_.stripe;
     const std::uint64_t in_row = offset % row;
-    return offset / row * volume_.stripe + (in_row > start ? lesser(in_row - start, volume_.stripe) : 0);
+    return offset / row * volume_.stripe +
+           (in_row > start ? lesser(in_row - start, volume_.stripe) : 0);
   }
 
   [[nodiscard]] PEERLANE_DEVICE Lba lba_of(std::uint64_t drive_offset) const {
@@ -98,10 +109,11 @@ class Client {
   }
 
   /// Issues the commands that move the range's blocks.
-  PEERLANE_DEVICE void transfer(IoOpcode opcode, std::uint64_t offset, std::uint64_t length, const Buffer& buffer,
-                                std::uint64_t frame) {
+  PEERLANE_DEVICE void transfer(IoOpcode opcode, std::uint64_t offset, std::uint64_t length,
+                                const Buffer& buffer, std::uint64_t frame) {
     const std::uint64_t end = align_up(offset + length, volume_.block_size);
-    for (std::uint64_t at = align_down(offset, volume_.block_size); at < end && status_ == Status::success;) {
+    for (std::uint64_t at = align_down(offset, volume_.block_size);
+         at < end && status_ == Status::success;) {
       std::uint64_t bytes = lesser<std::uint64_t>(end - at, volume_.max_transfer);
       std::uint32_t drive = 0;
       std::uint64_t drive_offset = at;
@@ -111,7 +123,8 @@ class Client {
         bytes = lesser(bytes, volume_.stripe - at % volume_.stripe);
       }
       Command command{.opc = static_cast<std::uint8_t>(opcode)};
-      command.set_range(lba_of(drive_offset), static_cast<std::uint32_t>(bytes) / volume_.block_size);
+      command.set_range(lba_of(drive_offset),
+                        static_cast<std::uint32_t>(bytes) / volume_.block_size);
       buffer.describe(command, drive, frame, bytes);
       issue(drive, command);
       at += bytes;
@@ -127,17 +140,20 @@ class Client {
     const std::uint64_t last_block = align_down(end - 1, block) - (begin - head);
     const std::uint64_t head_scratch = 2 * block * RangeGuard::index_of(begin);
     const bool one_read = head != 0 && last_block == 0;
-    const std::uint64_t tail_scratch = one_read ? head_scratch : 2 * block * RangeGuard::index_of(end - 1) + block;
+    const std::uint64_t tail_scratch =
+        one_read ? head_scratch : 2 * block * RangeGuard::index_of(end - 1) + block;
     if (head != 0) transfer(IoOpcode::read, begin, 1, volume_.scratch, head_scratch);
     if (tail != 0 && !one_read) transfer(IoOpcode::read, end - 1, 1, volume_.scratch, tail_scratch);
     const Status status = finish();
     if (status != Status::success) return status;
     for (std::uint64_t i = 0; i < head; ++i) frame[i] = volume_.scratch.data[head_scratch + i];
-    for (std::uint64_t i = tail; tail != 0 && i < block; ++i) frame[last_block + i] = volume_.scratch.data[tail_scratch + i];
+    for (std::uint64_t i = tail; tail != 0 && i < block; ++i)
+      frame[last_block + i] = volume_.scratch.data[tail_scratch + i];
     return status;
   }
 
-  PEERLANE_DEVICE void issue(std::uint32_t drive, const Command& command, const DsmRange& range = {}) {
+  PEERLANE_DEVICE void issue(std::uint32_t drive, const Command& command,
+                             const DsmRange& range = {}) {
     if (issued_ - retired_ == volume_.window) retire();
     Pending& pending = pendings_[issued_++ % volume_.window];
     pending.queue = drive * volume_.queues_per_drive + queue_;

@@ -15,9 +15,11 @@ constexpr std::uint64_t kAdminCq = kPageSize;
 constexpr std::uint64_t kAdminData = 2 * kPageSize;
 /// What a read returns when no device answers it.
 constexpr std::uint32_t kAbsent = 0xffffffff;
-constexpr auto kConfiguration = static_cast<std::uint32_t>(cc::kIosqes(kCommandShift) | cc::kIocqes(kCompletionShift));
+constexpr auto kConfiguration =
+    static_cast<std::uint32_t>(cc::kIosqes(kCommandShift) | cc::kIocqes(kCompletionShift));
 
-Command admin_command(AdminOpcode opcode, std::uint32_t cdw10, std::uint32_t cdw11 = 0, BusAddress prp1 = {}) {
+Command admin_command(AdminOpcode opcode, std::uint32_t cdw10, std::uint32_t cdw11 = 0,
+                      BusAddress prp1 = {}) {
   return {.opc = static_cast<std::uint8_t>(opcode), .prp1 = prp1, .cdw10 = cdw10, .cdw11 = cdw11};
 }
 
@@ -37,9 +39,11 @@ Controller::Controller(gpu::Host& host, PciFunction& function, Nanoseconds timeo
       mapping_(function.map(memory_)) {
   cap_ = function_.read_register(reg::kCap);
   cap_ |= std::uint64_t{function_.read_register(reg::kCap + 4)} << 32;
-  if (cap_ == ~std::uint64_t{0}) throw DeviceError(function_.name() + " does not answer register reads");
+  if (cap_ == ~std::uint64_t{0})
+    throw DeviceError(function_.name() + " does not answer register reads");
   if (cap::kNvmCommandSet.of(cap_) == 0 || cap::kMpsmin.of(cap_) != 0) {
-    throw DeviceError(fmt::format("{} lacks the NVM command set or 4 KiB pages (CAP is {:#x})", function_.name(), cap_));
+    throw DeviceError(fmt::format("{} lacks the NVM command set or 4 KiB pages (CAP is {:#x})",
+                                  function_.name(), cap_));
   }
   disable();
   try {
@@ -72,7 +76,8 @@ void Controller::await(const char* what, Nanoseconds timeout, Condition conditio
     if (waited > timeout) {
       const std::string cause = this->condition();
       throw DeviceError(fmt::format("{} did not {} within {:g} s{}{}", function_.name(), what,
-                                    std::chrono::duration<double>(timeout).count(), cause.empty() ? "" : ": ", cause));
+                                    std::chrono::duration<double>(timeout).count(),
+                                    cause.empty() ? "" : ": ", cause));
     }
     host_.idle(greater(waited / 4, Nanoseconds(5000)));
   }
@@ -106,12 +111,14 @@ void Controller::enable() {
     function_.write_register(offset, static_cast<std::uint32_t>(raw(address)));
     function_.write_register(offset + 4, static_cast<std::uint32_t>(raw(address) >> 32));
   };
-  function_.write_register(reg::kAqa, aqa::kAsqs(kAdminEntries - 1) | aqa::kAcqs(kAdminEntries - 1));
+  function_.write_register(reg::kAqa,
+                           aqa::kAsqs(kAdminEntries - 1) | aqa::kAcqs(kAdminEntries - 1));
   write_address(reg::kAsq, mapping_.at(kAdminSq));
   write_address(reg::kAcq, mapping_.at(kAdminCq));
   enabled_ = true;
   function_.write_register(reg::kCc, kConfiguration | cc::kEn(1));
-  await("become ready", ready_timeout(), [&] { return function_.read_register(reg::kCsts) == csts::kRdy(1); });
+  await("become ready", ready_timeout(),
+        [&] { return function_.read_register(reg::kCsts) == csts::kRdy(1); });
 }
 
 Completion Controller::execute(Command command) {
@@ -125,7 +132,8 @@ Completion Controller::execute(Command command) {
 
   const Completion& entry = reinterpret_cast<Completion*>(memory_.bytes.get() + kAdminCq)[slot];
   await("complete an admin command", timeout_, [&] {
-    return (gpu::peek(entry.dw3) & Completion::kPhase) == Completion::phase_of(count, kAdminEntries);
+    return (gpu::peek(entry.dw3) & Completion::kPhase) ==
+           Completion::phase_of(count, kAdminEntries);
   });
   const Completion completion = entry;
   function_.write_register(reg::cq_doorbell(QueueId::admin, dstrd), next);
@@ -139,15 +147,16 @@ std::uint32_t Controller::require(const char* what, const Command& command) {
   const Completion completion = execute(command);
   const Status status = Completion::status_of(completion.dw3);
   if (status != Status::success) {
-    throw DeviceError(fmt::format("{} refused {}: {} ({:#05x})", function_.name(), what, describe(status),
-                                  static_cast<unsigned>(status)));
+    throw DeviceError(fmt::format("{} refused {}: {} ({:#05x})", function_.name(), what,
+                                  describe(status), static_cast<unsigned>(status)));
   }
   return completion.dw0;
 }
 
 void Controller::identify() {
   const auto fetch = [&](Cns cns, std::uint32_t nsid) {
-    Command command = admin_command(AdminOpcode::identify, static_cast<std::uint32_t>(cns), 0, mapping_.at(kAdminData));
+    Command command = admin_command(AdminOpcode::identify, static_cast<std::uint32_t>(cns), 0,
+                                    mapping_.at(kAdminData));
     command.nsid = nsid;
     require("Identify", command);
     return memory_.bytes.get() + kAdminData;
@@ -155,19 +164,22 @@ void Controller::identify() {
   const auto& controller = *reinterpret_cast<const IdentifyController*>(fetch(Cns::controller, 0));
   info_.model = without_padding(controller.mn);
   info_.serial = without_padding(controller.sn);
-  info_.max_transfer = std::uint64_t{kPageSize} << (controller.mdts == 0 ? 32 : lesser<unsigned>(controller.mdts, 32));
+  info_.max_transfer = std::uint64_t{kPageSize}
+                       << (controller.mdts == 0 ? 32 : lesser<unsigned>(controller.mdts, 32));
   info_.max_queue_entries = cap::kMqes.of(cap_) + 1;
   info_.deallocates = (controller.oncs & IdentifyController::kDatasetManagement) != 0;
   info_.volatile_cache = (controller.vwc & 1) != 0;
 
   info_.nsid = *reinterpret_cast<const std::uint32_t*>(fetch(Cns::active_namespaces, 0));
   if (info_.nsid == 0) throw DeviceError(function_.name() + " has no active namespace");
-  const auto& space = *reinterpret_cast<const IdentifyNamespace*>(fetch(Cns::name_space, info_.nsid));
+  const auto& space =
+      *reinterpret_cast<const IdentifyNamespace*>(fetch(Cns::name_space, info_.nsid));
   const LbaFormat& format = space.format();
   if (format.ms != 0 || format.lbads < 9 || format.lbads > 16) {
-    throw DeviceError(fmt::format(
-        "{} is formatted with blocks of 2^{} bytes and {} bytes of metadata; the stack needs 512 B to 64 KiB and none",
-        function_.name(), format.lbads, format.ms));
+    throw DeviceError(
+        fmt::format("{} is formatted with blocks of 2^{} bytes and {} bytes of metadata; the stack "
+                    "needs 512 B to 64 KiB and none",
+                    function_.name(), format.lbads, format.ms));
   }
   info_.block_size = 1U << format.lbads;
   info_.blocks = space.nsze;
@@ -177,16 +189,19 @@ void Controller::identify() {
 
 std::uint32_t Controller::request_queues(std::uint32_t count) {
   // All counts here are less one.
-  const std::uint32_t granted = require(
-      "Set Features", admin_command(AdminOpcode::set_features, kFeatureNumberOfQueues, (count - 1) << 16 | (count - 1)));
+  const std::uint32_t granted =
+      require("Set Features", admin_command(AdminOpcode::set_features, kFeatureNumberOfQueues,
+                                            (count - 1) << 16 | (count - 1)));
   return lesser(count, lesser(granted & 0xffff, granted >> 16) + 1);
 }
 
 QueueId Controller::create_queue_pair(BusAddress sq, BusAddress cq, std::uint32_t entries) {
   const std::uint32_t id = queue_pairs_ + 1;
   const std::uint32_t size_and_id = (entries - 1) << 16 | id;
-  require("a completion queue", admin_command(AdminOpcode::create_cq, size_and_id, kQueueContiguous, cq));
-  require("a submission queue", admin_command(AdminOpcode::create_sq, size_and_id, id << 16 | kQueueContiguous, sq));
+  require("a completion queue",
+          admin_command(AdminOpcode::create_cq, size_and_id, kQueueContiguous, cq));
+  require("a submission queue",
+          admin_command(AdminOpcode::create_sq, size_and_id, id << 16 | kQueueContiguous, sq));
   return static_cast<QueueId>(++queue_pairs_);
 }
 
@@ -205,8 +220,9 @@ void Controller::shut_down() {
     require("to delete a completion queue", admin_command(AdminOpcode::delete_cq, queue_pairs_));
   }
   function_.write_register(reg::kCc, kConfiguration | cc::kEn(1) | cc::kShn(1));
-  await("shut down", greater(timeout_, ready_timeout()),
-        [&] { return csts::kShst.of(function_.read_register(reg::kCsts)) == csts::kShutdownComplete; });
+  await("shut down", greater(timeout_, ready_timeout()), [&] {
+    return csts::kShst.of(function_.read_register(reg::kCsts)) == csts::kShutdownComplete;
+  });
   disable();
 }
 

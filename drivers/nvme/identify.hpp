@@ -32,7 +32,8 @@ struct IdentifyController {
   std::array<std::uint8_t, 3570> bytes_526;
 };
 static_assert(sizeof(IdentifyController) == 4096 && offsetof(IdentifyController, mdts) == 77 &&
-              offsetof(IdentifyController, sqes) == 512 && offsetof(IdentifyController, vwc) == 525);
+              offsetof(IdentifyController, sqes) == 512 &&
+              offsetof(IdentifyController, vwc) == 525);
 
 struct LbaFormat {
   std::uint16_t ms;    ///< Bytes of metadata in each block.
@@ -57,7 +58,9 @@ struct IdentifyNamespace {
   std::array<std::uint8_t, 3712> bytes_384;
 
   /// FLBAS holds the format's index in bits 3:0 and 6:5.
-  [[nodiscard]] const LbaFormat& format() const { return lbaf[(flbas & 0xf) | (flbas >> 1 & 0x30)]; }
+  [[nodiscard]] const LbaFormat& format() const {
+    return lbaf[(flbas & 0xf) | (flbas >> 1 & 0x30)];
+  }
 };
 static_assert(sizeof(IdentifyNamespace) == 4096 && offsetof(IdentifyNamespace, dlfeat) == 33 &&
               offsetof(IdentifyNamespace, lbaf) == 128);

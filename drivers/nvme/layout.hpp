@@ -47,11 +47,11 @@ struct QueuePair {
   QueueId id;
 
   alignas(gpu::kCacheLine) std::uint64_t tickets;
-  alignas(gpu::kCacheLine) std::uint64_t rung;  ///< Tickets that the doorbell has covered.
-  std::uint32_t ringer;                         ///< A lock: who rings for everyone.
+  alignas(gpu::kCacheLine) std::uint64_t rung;   ///< Tickets that the doorbell has covered.
+  std::uint32_t ringer;                          ///< A lock: who rings for everyone.
   alignas(gpu::kCacheLine) std::uint64_t freed;  ///< Completions handed back to the controller.
-  std::uint64_t reaped;                          ///< Completions delivered. Only the reaper uses it.
-  std::uint32_t reaper;                          ///< A lock: who reaps for everyone.
+  std::uint64_t reaped;  ///< Completions delivered. Only the reaper uses it.
+  std::uint32_t reaper;  ///< A lock: who reaps for everyone.
 };
 
 /// Memory that the drives can reach, with its PRP lists made in advance.
@@ -79,7 +79,9 @@ struct Buffer {
     const BusAddress* entry = table.entries + first / kListStep * kListEntries + first % kListStep;
     command.prp1 = entry[0] + offset % kPageSize;
     if (last == second) command.prp2 = entry[1];
-    if (last > second) command.prp2 = table.list_addresses[second / kListStep] + second % kListStep * sizeof(BusAddress);
+    if (last > second)
+      command.prp2 =
+          table.list_addresses[second / kListStep] + second % kListStep * sizeof(BusAddress);
   }
 
   std::byte* data;

@@ -11,7 +11,9 @@ namespace peerlane::nvme {
 
 /// Where a device finds the pages of one allocation. They are unmapped with its last copy.
 struct DmaMapping {
-  [[nodiscard]] BusAddress at(std::uint64_t offset) const { return pages[offset / page_size] + offset % page_size; }
+  [[nodiscard]] BusAddress at(std::uint64_t offset) const {
+    return pages[offset / page_size] + offset % page_size;
+  }
 
   std::uint64_t page_size = 0;  ///< Each page is contiguous on the bus. Neighbours need not be.
   std::vector<BusAddress> pages;

@@ -25,29 +25,33 @@ PEERLANE_DEVICE inline void ring_doorbell(gpu::Register doorbell, std::uint32_t 
 
 /// Asks the host to give up, and waits until no DMA can follow.
 PEERLANE_DEVICE inline void raise_alarm(QueuePair& queue, Alarm alarm) {
-  const std::uint64_t word = static_cast<std::uint64_t>(alarm) << 16 | static_cast<std::uint16_t>(queue.id);
+  const std::uint64_t word =
+      static_cast<std::uint64_t>(alarm) << 16 | static_cast<std::uint16_t>(queue.id);
   gpu::store(*queue.alarm, word, Order::relaxed, Scope::system);
   gpu::wake_host();
-  gpu::wait(gpu::differs(*queue.disabled, 0, Scope::system), {queue.disabled});
+  gpu::wait(gpu::differs(*queue.disabled, 0, Scope::system), gpu::Limit{queue.disabled});
 }
 
 /// Returns once the doorbell covers `ticket`, or false when the host has given up.
 PEERLANE_DEVICE inline bool ring_through(QueuePair& queue, std::uint64_t ticket) {
   const gpu::Limit limit{queue.disabled};
-  Woken woken = gpu::wait(gpu::at_least(queue.rung, ticket + 1, Scope::device), gpu::claim(queue.ringer), limit);
+  Woken woken = gpu::wait(gpu::at_least(queue.rung, ticket + 1, Scope::device),
+                          gpu::claim(queue.ringer), limit);
   if (woken != Woken::second) return woken == Woken::first;
 
   const std::uint64_t rung = gpu::load(queue.rung, Order::relaxed, Scope::device);
   std::uint64_t tail = rung;
   // Earlier tickets have their slots already, so their commands are only moments away.
   for (; tail < ticket && woken != Woken::cancelled; ++tail) {
-    woken = gpu::wait(gpu::equals(queue.ready[tail % queue.entries], tail + 1, Scope::device), limit);
+    woken =
+        gpu::wait(gpu::equals(queue.ready[tail % queue.entries], tail + 1, Scope::device), limit);
   }
   if (tail == ticket && woken != Woken::cancelled) {
     do {
       ++tail;
     } while (tail - rung < queue.entries - 1 &&
-             gpu::load(queue.ready[tail % queue.entries], Order::acquire, Scope::device) == tail + 1);
+             gpu::load(queue.ready[tail % queue.entries], Order::acquire, Scope::device) ==
+                 tail + 1);
     ring_doorbell(queue.sq_doorbell, tail % queue.entries);
     gpu::store(queue.rung, tail, Order::relaxed, Scope::device);
   }
@@ -56,8 +60,8 @@ PEERLANE_DEVICE inline bool ring_through(QueuePair& queue, std::uint64_t ticket)
 }
 
 PEERLANE_DEVICE inline gpu::Watch arrival(const QueuePair& queue, std::uint64_t count) {
-  return gpu::equals(queue.cq[count % queue.entries].dw3, Completion::phase_of(count, queue.entries),
-                     Scope::system, Completion::kPhase);
+  return gpu::equals(queue.cq[count % queue.entries].dw3,
+                     Completion::phase_of(count, queue.entries), Scope::system, Completion::kPhase);
 }
 
 /// Delivers the completions that have arrived, of which the caller has acquired the first. Returns
@@ -68,7 +72,8 @@ PEERLANE_DEVICE inline bool deliver(QueuePair& queue) {
   std::uint64_t end = count + 1;
   for (; end - count < ids; ++end) {
     const gpu::Watch next = arrival(queue, end);
-    if (!next.holds(gpu::load(queue.cq[end % queue.entries].dw3, Order::acquire, Scope::system))) break;
+    if (!next.holds(gpu::load(queue.cq[end % queue.entries].dw3, Order::acquire, Scope::system)))
+      break;
   }
   // Orders the payloads, acquired with their completions, before the stores that wake their owners.
   gpu::fence(Order::release, Scope::device);
@@ -80,15 +85,17 @@ PEERLANE_DEVICE inline bool deliver(QueuePair& queue) {
     if (owner == nullptr) return false;
     queue.owners[index] = nullptr;
     queue.free_ids[count % ids] = id;
-    gpu::store(owner->state, Pending::kDone | static_cast<std::uint32_t>(Completion::status_of(dw3)),
+    gpu::store(owner->state,
+               Pending::kDone | static_cast<std::uint32_t>(Completion::status_of(dw3)),
                Order::relaxed, Scope::device);
   }
   queue.reaped = end;
   return true;
 }
 
-/// Hands reaped entries back, but saves the doorbell while half the queue is free. Whoever finds the
-/// queue full after that has commands ahead of it, whose completions bring the reaper here again.
+/// Hands reaped entries back, but saves the doorbell while half the queue is free. Whoever finds
+/// the queue full after that has commands ahead of it, whose completions bring the reaper here
+/// again.
 PEERLANE_DEVICE inline void free_slots(QueuePair& queue, std::uint64_t& freed) {
   if (gpu::load(queue.tickets, Order::relaxed, Scope::device) - freed < queue.entries / 2) return;
   freed = queue.reaped;
@@ -97,7 +104,8 @@ PEERLANE_DEVICE inline void free_slots(QueuePair& queue, std::uint64_t& freed) {
 }
 
 /// Waits for `goal`, which only reaping brings about, and reaps whenever nobody else does.
-PEERLANE_DEVICE inline Woken reap_until(QueuePair& queue, const gpu::Watch& goal, Nanoseconds deadline) {
+PEERLANE_DEVICE inline Woken reap_until(QueuePair& queue, const gpu::Watch& goal,
+                                        Nanoseconds deadline) {
   const gpu::Limit limit{queue.disabled, deadline};
   Woken woken = gpu::wait(goal, gpu::claim(queue.reaper), limit);
   if (woken != Woken::second) return woken;
@@ -119,7 +127,8 @@ PEERLANE_DEVICE inline bool await_slot(QueuePair& queue, std::uint64_t ticket) {
   const std::uint64_t needed = ticket + 1 < queue.entries ? 0 : ticket + 2 - queue.entries;
   // A long line is no failure, so only a whole time-out in which it does not move counts.
   for (std::uint64_t before = ~std::uint64_t{0};;) {
-    const Woken woken = reap_until(queue, gpu::at_least(queue.freed, needed, Scope::device), gpu::now() + queue.timeout);
+    const Woken woken = reap_until(queue, gpu::at_least(queue.freed, needed, Scope::device),
+                                   gpu::now() + queue.timeout);
     if (woken != Woken::timed_out) return woken == Woken::first;
     const std::uint64_t freed = gpu::load(queue.freed, Order::relaxed, Scope::device);
     if (freed == before) raise_alarm(queue, Alarm::timed_out);
@@ -131,11 +140,13 @@ PEERLANE_DEVICE inline bool await_slot(QueuePair& queue, std::uint64_t ticket) {
 
 /// Sends a command, and returns once its doorbell has been rung. The queue fills in CID and NSID,
 /// and points a Dataset Management command at a copy of `range`. Every call needs a `complete`.
-PEERLANE_DEVICE inline void submit(QueuePair& queue, Command command, Pending& pending, const DsmRange& range = {}) {
+PEERLANE_DEVICE inline void submit(QueuePair& queue, Command command, Pending& pending,
+                                   const DsmRange& range = {}) {
   using gpu::Order;
   using gpu::Scope;
   pending.state = 0;
-  const std::uint64_t ticket = gpu::update(queue.tickets, gpu::Update::add, 1, Order::relaxed, Scope::device);
+  const std::uint64_t ticket =
+      gpu::update(queue.tickets, gpu::Update::add, 1, Order::relaxed, Scope::device);
   if (protocol::await_slot(queue, ticket)) {
     const std::uint32_t ids = queue.entries - 1;
     const std::uint32_t slot = ticket % queue.entries;
@@ -157,8 +168,8 @@ PEERLANE_DEVICE inline void submit(QueuePair& queue, Command command, Pending& p
 
 /// Waits for a submitted command. Whatever this returns, the drive is done with the buffer.
 PEERLANE_DEVICE inline Status complete(QueuePair& queue, Pending& pending) {
-  const gpu::Woken woken = protocol::reap_until(queue, gpu::differs(pending.state, 0, gpu::Scope::device),
-                                                pending.rung + queue.timeout);
+  const gpu::Woken woken = protocol::reap_until(
+      queue, gpu::differs(pending.state, 0, gpu::Scope::device), pending.rung + queue.timeout);
   if (woken == gpu::Woken::first) return static_cast<Status>(pending.state & ~Pending::kDone);
   if (woken == gpu::Woken::timed_out) protocol::raise_alarm(queue, Alarm::timed_out);
   return Status::disabled;

@@ -12,17 +12,19 @@ inline namespace PEERLANE_BUILD {
 class RangeGuard {
  public:
   /// Does nothing on a volume without locks. `length` is not zero.
-  PEERLANE_DEVICE RangeGuard(const Volume& volume, std::uint64_t offset, std::uint64_t length) : locks_(volume.locks) {
+  PEERLANE_DEVICE RangeGuard(const Volume& volume, std::uint64_t offset, std::uint64_t length)
+      : locks_(volume.locks) {
     if (locks_ == nullptr) return;
     const std::uint64_t end = offset + length;
-    const std::uint64_t granules = (end - 1) / Volume::kLockGranule - offset / Volume::kLockGranule + 1;
+    const std::uint64_t granules =
+        (end - 1) / Volume::kLockGranule - offset / Volume::kLockGranule + 1;
     first_ = index_of(offset);
     count_ = static_cast<std::uint32_t>(lesser<std::uint64_t>(granules, Volume::kLocks));
     if (offset % volume.block_size != 0) head_ = first_;
     if (end % volume.block_size != 0) tail_ = index_of(end - 1);
     for_each_lock([](RangeLock& lock, bool exclusive) {
-      const std::uint64_t before =
-          gpu::update(lock.arrivals, gpu::Update::add, step(exclusive), gpu::Order::relaxed, gpu::Scope::device);
+      const std::uint64_t before = gpu::update(lock.arrivals, gpu::Update::add, step(exclusive),
+                                               gpu::Order::relaxed, gpu::Scope::device);
       // An exclusive holder waits for all who came before it, a sharer for the exclusive ones.
       const std::uint64_t mask = exclusive ? ~std::uint64_t{0} : kSharerStep - 1;
       gpu::wait(gpu::equals(lock.departures, before & mask, gpu::Scope::device, mask));
@@ -33,7 +35,8 @@ class RangeGuard {
 
   PEERLANE_DEVICE ~RangeGuard() {
     for_each_lock([](RangeLock& lock, bool exclusive) {
-      gpu::update(lock.departures, gpu::Update::add, step(exclusive), gpu::Order::release, gpu::Scope::device);
+      gpu::update(lock.departures, gpu::Update::add, step(exclusive), gpu::Order::release,
+                  gpu::Scope::device);
     });
   }
 
@@ -48,7 +51,8 @@ class RangeGuard {
 
   template <class Use>
   PEERLANE_DEVICE void for_each_lock(Use use) const {
-    const std::uint32_t wrapped = first_ + count_ > Volume::kLocks ? first_ + count_ - Volume::kLocks : 0;
+    const std::uint32_t wrapped =
+        first_ + count_ > Volume::kLocks ? first_ + count_ - Volume::kLocks : 0;
     for (std::uint32_t i = 0; i < count_; ++i) {
       const std::uint32_t index = i < wrapped ? i : first_ + i - wrapped;
       use(locks_[index], index == head_ || index == tail_);

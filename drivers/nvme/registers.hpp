@@ -16,7 +16,9 @@ struct Field {
   [[nodiscard]] constexpr std::uint32_t of(std::uint64_t value) const {
     return static_cast<std::uint32_t>(value >> shift & ((std::uint64_t{1} << width) - 1));
   }
-  [[nodiscard]] constexpr std::uint64_t operator()(std::uint64_t value) const { return value << shift; }
+  [[nodiscard]] constexpr std::uint64_t operator()(std::uint64_t value) const {
+    return value << shift;
+  }
 };
 
 namespace reg {
@@ -34,7 +36,9 @@ inline constexpr std::uint32_t kDoorbells = 0x1000;
 constexpr std::uint32_t sq_doorbell(QueueId queue, unsigned dstrd) {
   return kDoorbells + 2 * static_cast<std::uint32_t>(queue) * (4U << dstrd);
 }
-constexpr std::uint32_t cq_doorbell(QueueId queue, unsigned dstrd) { return sq_doorbell(queue, dstrd) + (4U << dstrd); }
+constexpr std::uint32_t cq_doorbell(QueueId queue, unsigned dstrd) {
+  return sq_doorbell(queue, dstrd) + (4U << dstrd);
+}
 }  // namespace reg
 
 namespace cap {

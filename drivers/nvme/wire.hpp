@@ -28,13 +28,18 @@ enum class AdminOpcode : std::uint8_t {
   get_features = 0x0a,
 };
 
-enum class IoOpcode : std::uint8_t { flush = 0x00, write = 0x01, read = 0x02, dataset_management = 0x09 };
+enum class IoOpcode : std::uint8_t {
+  flush = 0x00,
+  write = 0x01,
+  read = 0x02,
+  dataset_management = 0x09
+};
 
 enum class Cns : std::uint8_t { name_space = 0, controller = 1, active_namespaces = 2 };
 
 inline constexpr std::uint32_t kFeatureNumberOfQueues = 0x07;
-inline constexpr std::uint32_t kQueueContiguous = 1;       ///< PC, in CDW11 of a queue's creation.
-inline constexpr std::uint32_t kDeallocate = 1U << 2;      ///< AD, in CDW11 of Dataset Management.
+inline constexpr std::uint32_t kQueueContiguous = 1;   ///< PC, in CDW11 of a queue's creation.
+inline constexpr std::uint32_t kDeallocate = 1U << 2;  ///< AD, in CDW11 of Dataset Management.
 inline constexpr std::uint32_t kForceUnitAccess = 1U << 30;  ///< FUA, in CDW12 of a read or write.
 inline constexpr std::uint32_t kAllNamespaces = 0xffffffff;
 
@@ -56,7 +61,9 @@ struct alignas(16) Command {
   std::uint32_t cdw14 = 0;
   std::uint32_t cdw15 = 0;
 
-  [[nodiscard]] PEERLANE_ANYWHERE Lba slba() const { return Lba{std::uint64_t{cdw11} << 32 | cdw10}; }
+  [[nodiscard]] PEERLANE_ANYWHERE Lba slba() const {
+    return Lba{std::uint64_t{cdw11} << 32 | cdw10};
+  }
   [[nodiscard]] PEERLANE_ANYWHERE std::uint32_t blocks() const { return (cdw12 & 0xffff) + 1; }
   PEERLANE_ANYWHERE void set_range(Lba first, std::uint32_t count) {
     cdw10 = static_cast<std::uint32_t>(first);
@@ -64,7 +71,8 @@ struct alignas(16) Command {
     cdw12 = count - 1;
   }
 };
-static_assert(sizeof(Command) == 64 && offsetof(Command, prp1) == 24 && offsetof(Command, cdw10) == 40);
+static_assert(sizeof(Command) == 64 && offsetof(Command, prp1) == 24 &&
+              offsetof(Command, cdw10) == 40);
 
 /// How a command ended: the status code type above the status code. Values from 0x1000 up are the
 /// stack's own, and never on the wire.
@@ -102,8 +110,10 @@ struct alignas(16) Completion {
   QueueId sqid{};
   std::uint32_t dw3 = 0;  ///< CID, the phase tag and the status, which become visible together.
 
-  PEERLANE_ANYWHERE static constexpr std::uint32_t make_dw3(CommandId cid, bool phase, Status status) {
-    return static_cast<std::uint32_t>(cid) | (phase ? kPhase : 0) | static_cast<std::uint32_t>(status) << 17;
+  PEERLANE_ANYWHERE static constexpr std::uint32_t make_dw3(CommandId cid, bool phase,
+                                                            Status status) {
+    return static_cast<std::uint32_t>(cid) | (phase ? kPhase : 0) |
+           static_cast<std::uint32_t>(status) << 17;
   }
   PEERLANE_ANYWHERE static constexpr CommandId cid_of(std::uint32_t dword) {
     return static_cast<CommandId>(dword & 0xffff);
@@ -112,7 +122,8 @@ struct alignas(16) Completion {
     return static_cast<Status>(dword >> 17 & 0x7ff);
   }
   /// The phase bit of the `count`th completion that a queue of `entries` receives.
-  PEERLANE_ANYWHERE static constexpr std::uint32_t phase_of(std::uint64_t count, std::uint32_t entries) {
+  PEERLANE_ANYWHERE static constexpr std::uint32_t phase_of(std::uint64_t count,
+                                                            std::uint32_t entries) {
     return count / entries % 2 == 0 ? kPhase : 0;
   }
 };

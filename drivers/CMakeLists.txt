@@ -1,0 +1,12 @@
+peerlane_library(peerlane_drivers
+  SOURCES gpu/fiber.cpp gpu/native_host.cpp gpu/pages.cpp nvme/array.cpp nvme/controller.cpp
+          nvme/wire.cpp
+  PUBLIC Boost::context Threads::Threads
+  PRIVATE fmt::fmt)
+# Lazy binding saves every vector register on the caller's stack, which a fiber cannot afford.
+target_link_options(peerlane_drivers INTERFACE "LINKER:-z,now")
+
+if(PEERLANE_HAS_CUDA)
+  target_sources(peerlane_drivers PRIVATE gpu/cuda_host.cpp)
+  target_link_libraries(peerlane_drivers PUBLIC CUDA::cudart_static)
+endif()
