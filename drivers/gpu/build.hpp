@@ -4,12 +4,14 @@
 // `inline namespace PEERLANE_BUILD`. Data that the host shares with kernels sits outside it.
 //
 // PEERLANE_DEVICE marks a function of kernel code. PEERLANE_ANYWHERE marks a pure function that
-// the host calls too.
+// the host calls too. PEERLANE_OUTLINED marks a long function of kernel code, which nvcc would
+// otherwise copy into every caller.
 
 #if defined(__CUDACC__)
 #define PEERLANE_BUILD cuda_build
 #define PEERLANE_DEVICE __device__
 #define PEERLANE_ANYWHERE __host__ __device__
+#define PEERLANE_OUTLINED __device__ __noinline__
 #else
 #if defined(PEERLANE_BUILD_SIM)
 #define PEERLANE_BUILD sim_build
@@ -18,6 +20,7 @@
 #endif
 #define PEERLANE_DEVICE
 #define PEERLANE_ANYWHERE
+#define PEERLANE_OUTLINED
 #endif
 
 // Compiles a loop over payload bytes for the widest vectors that the running CPU has. The

@@ -140,8 +140,8 @@ PEERLANE_DEVICE inline bool await_slot(QueuePair& queue, std::uint64_t ticket) {
 
 /// Sends a command, and returns once its doorbell has been rung. The queue fills in CID and NSID,
 /// and points a Dataset Management command at a copy of `range`. Every call needs a `complete`.
-PEERLANE_DEVICE inline void submit(QueuePair& queue, Command command, Pending& pending,
-                                   const DsmRange& range = {}) {
+PEERLANE_OUTLINED inline void submit(QueuePair& queue, Command command, Pending& pending,
+                                     const DsmRange& range = {}) {
   using gpu::Order;
   using gpu::Scope;
   pending.state = 0;
@@ -167,7 +167,7 @@ PEERLANE_DEVICE inline void submit(QueuePair& queue, Command command, Pending& p
 }
 
 /// Waits for a submitted command. Whatever this returns, the drive is done with the buffer.
-PEERLANE_DEVICE inline Status complete(QueuePair& queue, Pending& pending) {
+PEERLANE_OUTLINED inline Status complete(QueuePair& queue, Pending& pending) {
   const gpu::Woken woken = protocol::reap_until(
       queue, gpu::differs(pending.state, 0, gpu::Scope::device), pending.rung + queue.timeout);
   if (woken == gpu::Woken::first) return static_cast<Status>(pending.state & ~Pending::kDone);
