@@ -1,12 +1,14 @@
 find_package(ZLIB REQUIRED)
 find_package(LibLZMA REQUIRED)
 find_package(BZip2 REQUIRED)
+find_package(simdjson REQUIRED)
 pkg_check_modules(Zstd REQUIRED IMPORTED_TARGET libzstd)
 
 file(GLOB formats CONFIGURE_DEPENDS formats/*.cpp)
 peerlane_library(peerlane_traces
-  SOURCES collector.cpp decompress.cpp fields.cpp format.cpp input.cpp placement.cpp spool.cpp
-          stream.cpp table_rows.cpp table_search.cpp text.cpp trace.cpp ${formats}
-  PRIVATE fmt::fmt ZLIB::ZLIB LibLZMA::LibLZMA BZip2::BZip2 PkgConfig::Zstd)
+  SOURCES block_events.cpp collector.cpp decompress.cpp fields.cpp format.cpp input.cpp job.cpp
+          job_file.cpp lines.cpp placement.cpp profile.cpp spool.cpp stream.cpp table_rows.cpp
+          table_search.cpp text.cpp trace.cpp writers.cpp ${formats}
+  PRIVATE fmt::fmt ZLIB::ZLIB LibLZMA::LibLZMA BZip2::BZip2 PkgConfig::Zstd simdjson::simdjson)
 # Compiled together, the files share their headers' cost, and calls between them are inlined.
-set_target_properties(peerlane_traces PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 24)
+set_target_properties(peerlane_traces PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

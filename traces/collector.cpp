@@ -18,7 +18,11 @@ void Collector::add(const Input& input, const Record& record) {
   }
   Request request{.time = std::chrono::nanoseconds(static_cast<std::int64_t>(time)),
                   .volume = volume_index(input, record.volume),
-                  .operation = record.operation};
+                  .operation = record.operation,
+                  .thread = record.thread.value_or(0),
+                  .think = record.think};
+  if (record.thread)
+    summary_.threads = std::max(summary_.threads, request.thread + std::uint64_t{1});
   if (record.operation != Operation::flush) {
     if (record.operation != Operation::deallocate && record.length > kLongestTransfer) {
       input.fail(fmt::format("the length is {} bytes, expected at most the limit of {} (4 GiB)",

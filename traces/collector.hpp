@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -28,6 +29,8 @@ struct Record {
   Operation operation = Operation::read;
   Wide offset = 0;  ///< Bytes.
   Wide length = 0;  ///< Bytes.
+  std::optional<std::uint32_t> thread;
+  std::chrono::nanoseconds think{};
 };
 
 /// Takes a reader's requests in any order. It checks the limits, counts, and spools.

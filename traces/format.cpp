@@ -8,14 +8,18 @@
 namespace peerlane::traces {
 
 extern const Format kCsvFormat, kMqsimFormat, kDisksimFormat, kMsrFormat, kSpcFormat,
-    kAlibabaFormat, kTencentFormat, kSystorFormat, kBpftraceFormat;
+    kAlibabaFormat, kTencentFormat, kSystorFormat, kBpftraceFormat, kBlkparseFormat,
+    kBlktraceFormat, kFioLogFormat, kFioJobFormat, kDxtFormat, kDftracerFormat;
 
 namespace {
 
 constexpr std::array kFormats = {
-    &kCsvFormat,     &kMqsimFormat,   &kDisksimFormat, &kMsrFormat,      &kSpcFormat,
-    &kAlibabaFormat, &kTencentFormat, &kSystorFormat,  &kBpftraceFormat,
+    &kCsvFormat,      &kMqsimFormat,   &kDisksimFormat, &kMsrFormat,      &kSpcFormat,
+    &kAlibabaFormat,  &kTencentFormat, &kSystorFormat,  &kBpftraceFormat, &kBlkparseFormat,
+    &kBlktraceFormat, &kFioLogFormat,  &kFioJobFormat,  &kDxtFormat,      &kDftracerFormat,
 };
+
+constexpr std::string_view kDarshanMagic{"\x37\x35\x64\0\0\0\0\0", 8};
 
 std::string listed_formats() {
   std::string names;
@@ -58,6 +62,9 @@ Candidates rank_formats(const Sample& sample, const ReadOptions& options) {
   if (input.sample().bytes.find("\"hash_ids\"") != std::string_view::npos) {
     input.fail("it is a Mooncake serving log, which has no reads or writes, expected an I/O trace");
   }
+  if (input.sample().bytes.find(kDarshanMagic) == 8) {
+    input.fail("it is a binary Darshan log, expected the text that darshan-dxt-parser makes of it");
+  }
   std::optional<std::string_view> line = input.next_line();
   while (line && (trim(*line).empty() || line->starts_with('#'))) line = input.next_line();
   if (!line) throw TraceError(input.name() + ": the trace has no requests, only comments");
@@ -82,11 +89,12 @@ const Format& detect_format(Input& input, const ReadOptions& options, Collector&
 }
 
 void refuse_unheeded_options(const Format& format, const ReadOptions& options) {
-  using Given = std::pair<std::string_view, const std::string&>;
+  using Given = std::pair<std::string_view, std::string_view>;
   for (const auto& [option, value] :
        {Given{"--columns", options.columns}, Given{"--operations", options.operations},
         Given{"--time-unit", options.time_unit}, Given{"--offset-unit", options.offset_unit},
-        Given{"--length-unit", options.length_unit}, Given{"--events", options.events}}) {
+        Given{"--length-unit", options.length_unit}, Given{"--events", options.events},
+        Given{"--job-option", options.job_options.empty() ? "" : "given"}}) {
     if (!value.empty() && format.options.find(option) == std::string_view::npos) {
       throw TraceError(fmt::format("{} does not apply to the format {}", option, format.name));
     }
@@ -134,9 +142,8 @@ Input* Files::next() {
 }
 
 bool Files::open_next() {
-  while (!paths_.empty()) {
-    input_.emplace(paths_.front());
-    paths_ = paths_.subspan(1);
+  while (opened_ < paths_.size()) {
+    input_.emplace(paths_[opened_++]);
     if (!input_->sample().bytes.empty()) return true;
   }
   return false;

@@ -45,6 +45,7 @@ class Files {
 
   /// Null if none was named and every file is empty.
   [[nodiscard]] const Format* format() const { return format_; }
+  [[nodiscard]] std::span<const std::string> paths() const { return paths_; }
   /// The next file that is not empty, or null.
   Input* next();
 
@@ -52,6 +53,7 @@ class Files {
   bool open_next();
 
   std::span<const std::string> paths_;
+  std::size_t opened_ = 0;
   const ReadOptions& options_;
   const Format* format_ = nullptr;
   std::optional<Input> input_;

@@ -107,11 +107,19 @@ bool Input::refill() {
   return !ended_;
 }
 
+std::uint64_t Input::whole(std::string_view what, std::string_view text) const {
+  const std::optional<std::uint64_t> number = parse_whole(text);
+  if (!number) fail(what, text, "a whole number from 0 to 2^64 - 1");
+  return *number;
+}
+
+std::string Input::place() const {
+  if (binary_) return fmt::format("{}: byte {}", name_, discarded_ + start_);
+  return line_number_ == 0 ? name_ : fmt::format("{}:{}", name_, line_number_);
+}
+
 void Input::fail(std::string_view problem) const {
-  if (binary_)
-    throw TraceError(fmt::format("{}: byte {}: {}", name_, discarded_ + start_, problem));
-  if (line_number_ == 0) throw TraceError(fmt::format("{}: {}", name_, problem));
-  throw TraceError(fmt::format("{}:{}: {}", name_, line_number_, problem));
+  throw TraceError(fmt::format("{}: {}", place(), problem));
 }
 
 void Input::fail(std::string_view what, std::string_view value, std::string_view expected) const {

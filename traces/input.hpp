@@ -24,8 +24,6 @@ class Input {
   explicit Input(const std::string& path);
 
   [[nodiscard]] const std::string& name() const { return name_; }
-  /// The number of the line last read, from 1.
-  [[nodiscard]] std::uint64_t line_number() const { return line_number_; }
 
   /// Call it before the first read.
   Sample sample();
@@ -36,6 +34,11 @@ class Input {
   /// The next `size` bytes, or all that are left.
   std::string_view next_bytes(std::size_t size);
 
+  /// A field of the last line as a whole number. Fails if it is none.
+  [[nodiscard]] std::uint64_t whole(std::string_view what, std::string_view text) const;
+
+  /// The file and the line or byte last read, as a message starts.
+  [[nodiscard]] std::string place() const;
   /// Throws a TraceError that names the file and the line or byte last read.
   [[noreturn]] void fail(std::string_view problem) const;
   /// As above: "the `what` is '`value`', expected `expected`".

@@ -45,15 +45,6 @@ class ExtentPacker {
   std::uint64_t end_ = 0;  ///< In extents of `volume_`.
 };
 
-Spool sorted_by_address(const Trace& trace) {
-  Spool spool(Spool::Order::address);
-  for (const auto cursor = trace.cursor(); const std::optional<Request> request = cursor->next();) {
-    if (request->length > 0) spool.add(*request);
-  }
-  spool.finish();
-  return spool;
-}
-
 /// The largest extent that lets the trace fit, since it keeps the most distances as they were.
 int choose_extent_bits(const Spool& sorted, std::uint64_t capacity, std::uint32_t block_size) {
   const int block_bits = std::countr_zero(block_size);

@@ -183,4 +183,13 @@ std::unique_ptr<Cursor> Spool::cursor(std::chrono::nanoseconds origin) const {
   return std::make_unique<Reader>(*file_, 0, file_->size(), origin);
 }
 
+Spool sorted_by_address(const Trace& trace) {
+  Spool spool(Spool::Order::address);
+  for (const auto cursor = trace.cursor(); const std::optional<Request> request = cursor->next();) {
+    if (request->length > 0) spool.add(*request);
+  }
+  spool.finish();
+  return spool;
+}
+
 }  // namespace peerlane::traces

@@ -48,4 +48,7 @@ class Spool {
   Request last_spilled_;
 };
 
+/// The requests that touch a byte, in Order::address.
+Spool sorted_by_address(const Trace& trace);
+
 }  // namespace peerlane::traces

@@ -8,6 +8,7 @@
 
 #include "traces/fields.hpp"
 #include "traces/format.hpp"
+#include "traces/limits.hpp"
 
 namespace peerlane::traces {
 
@@ -18,6 +19,8 @@ enum class Role : std::uint8_t {
   offset,
   length,
   volume,
+  thread,
+  think,
   host,     ///< The first part of the volume's name.
   sectors,  ///< The length once more, in sectors.
   unused,
@@ -33,6 +36,7 @@ struct Layout {
   std::vector<Column> columns;
   char separator = ',';
   std::uint64_t time_unit = 1;    ///< Nanoseconds.
+  std::uint64_t think_unit = 1;   ///< Nanoseconds.
   std::uint64_t offset_unit = 1;  ///< Bytes.
   std::uint64_t length_unit = 1;  ///< Bytes.
   std::string_view operations;    ///< Codes beside the usual words, as --operations takes them.
@@ -55,15 +59,13 @@ struct Table {
 
 inline constexpr std::string_view kTableOptions =
     "--operations --time-unit --offset-unit --length-unit";
-/// A table starts within this many lines of text.
-inline constexpr std::size_t kMostTitles = 50;
 
 /// Lower-case letters and digits only, so that "Time (ns)" and "time_ns" are one name.
 std::string plain_name(std::string_view name);
 /// The role that a column of this name usually has.
 Role usual_role(std::string_view name);
-/// The unit that ends the name of a time column, as in "time_us".
-std::optional<std::uint64_t> time_unit_in(std::string_view name);
+/// The unit that ends the name of a time or think column, as in "time_us".
+std::optional<std::uint64_t> time_unit_in(std::string_view name, Role role = Role::time);
 
 /// Whether a line has nothing to read: empty fields, a comment, a code fence or Excel's "sep=".
 bool is_filler(std::string_view line, const Fields& fields);

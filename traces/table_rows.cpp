@@ -100,6 +100,12 @@ class RowParser {
       const std::optional<std::uint64_t> sectors = parse_whole(field(row, Role::sectors));
       if (!sectors || *sectors != record_.length / kSector) return Role::sectors;
     }
+    if (has(Role::thread)) {
+      const std::optional<std::uint64_t> thread = parse_whole(field(row, Role::thread));
+      if (!thread || *thread > kHighestThread) return Role::thread;
+      record_.thread = *thread;
+    }
+    if (has(Role::think) && !parse_think(field(row, Role::think))) return Role::think;
     return std::nullopt;
   }
 
@@ -112,10 +118,12 @@ class RowParser {
 
   [[noreturn]] void refuse(const Input& input, const Fields& row, Role role) const {
     const std::size_t column = columns_[static_cast<int>(role)];
-    static constexpr std::array kRoles = {"time",   "operation", "offset",      "length",
-                                          "volume", "host",      "sector count"};
+    static constexpr std::array kRoles = {"time",   "operation",  "offset", "length",      "volume",
+                                          "thread", "think time", "host",   "sector count"};
     std::string expected = "a whole number from 0 to 2^64 - 1, with no thousands separator";
     if (role == Role::time) expected = "a number, with no thousands separator";
+    if (role == Role::thread) expected = "a whole number from 0 to 2^32 - 1";
+    if (role == Role::think) expected = "a time from 0 to 100 years";
     if (role == Role::sectors) expected = "the length in sectors of 512 bytes";
     if (role == Role::operation) {
       expected =
@@ -135,6 +143,14 @@ class RowParser {
   [[nodiscard]] bool has_unusual_time() const {
     return layout_.least_usual_time > 0 &&
            record_.time < Wide{layout_.least_usual_time} * time_unit_;
+  }
+  /// Whether a valid row is too odd to count as a sign of this format. Without it, a row of SPC
+  /// with a whole time would fit Tencent's columns as well.
+  [[nodiscard]] bool is_far_fetched(const Fields& row) const {
+    const bool word_for_code =
+        !layout_.operations.empty() && operation_named(field(row, Role::operation));
+    return (word_for_code && has_unusual_time()) ||
+           (layout_.numbered_volumes && field(row, Role::volume).size() > 15);
   }
   [[nodiscard]] bool starts_with_name() const {
     return columns_[static_cast<int>(Role::volume)] == 0 && !layout_.numbered_volumes;
@@ -166,6 +182,14 @@ class RowParser {
       if (number && parse_whole(code) == number) action_.operation = operation;
     }
     return action_.operation.has_value();
+  }
+
+  bool parse_think(std::string_view text) {
+    const std::optional<Wide> think =
+        text.empty() ? 0 : parse_scaled(text, layout_.think_unit, layout_.separator == ';');
+    if (!think || *think < 0 || *think > kLongestTime) return false;
+    record_.think = std::chrono::nanoseconds(static_cast<std::int64_t>(*think));
+    return true;
   }
 
   bool parse_volume(const Fields& row) {
@@ -225,7 +249,8 @@ int valid_rows(const Sample& sample, const Table& table, const ReadOptions& opti
     row.split(sample.lines[i]);
     if (is_filler(sample.lines[i], row)) continue;
     ++rows;
-    if (row.size() >= table.layout.columns.size() && !parser.parse(row)) ++valid;
+    if (row.size() < table.layout.columns.size() || parser.parse(row)) continue;
+    if (!options.format.empty() || !parser.is_far_fetched(row)) ++valid;
   }
   return 2 * valid >= rows ? valid : 0;
 }

@@ -101,10 +101,11 @@ std::string plain_name(std::string_view name) {
   return plain;
 }
 
-std::optional<std::uint64_t> time_unit_in(std::string_view name) {
+std::optional<std::uint64_t> time_unit_in(std::string_view name, Role role) {
   const std::string plain = plain_name(name);
-  for (const std::string_view start : split(kTimeNames, ' ')) {
-    if (!plain.starts_with(start) || has_name(kTimeNames, plain)) continue;
+  const std::string_view names = role == Role::think ? "think thinktime" : kTimeNames;
+  for (const std::string_view start : split(names, ' ')) {
+    if (!plain.starts_with(start) || has_name(names, plain)) continue;
     const std::optional<std::uint64_t> unit = parse_time_unit(plain.substr(start.size()));
     if (unit && *unit > 0 && *unit <= kSecond) return unit;
   }
@@ -122,6 +123,8 @@ Role usual_role(std::string_view name) {
                plain)) {
     return Role::volume;
   }
+  if (has_name("thread threadid", plain)) return Role::thread;
+  if (has_name("think thinktime", plain) || time_unit_in(name, Role::think)) return Role::think;
   return Role::unused;
 }
 

@@ -20,14 +20,15 @@ class TraceError : public std::runtime_error {
 
 /// Each member is the command-line option of the same name. Empty means the format's own rule.
 struct ReadOptions {
-  std::string format;       ///< Detected from the content when empty.
-  std::string columns;      ///< As in "time=ts,operation=2,offset=lba,length=size".
-  std::string operations;   ///< A table's own codes, as in "0=read,1=write".
-  std::string time_unit;    ///< As in "us" or "100ns".
-  std::string offset_unit;  ///< "bytes", "sectors" or a size.
-  std::string length_unit;  ///< As offset_unit.
-  std::string events;       ///< Of blktrace: "queue", "dispatch" or "complete".
-  std::uint64_t seed = 1;   ///< For the random choices of a fio job.
+  std::string format;                    ///< Detected from the content when empty.
+  std::string columns;                   ///< As in "time=ts,operation=2,offset=lba,length=size".
+  std::string operations;                ///< A table's own codes, as in "0=read,1=write".
+  std::string time_unit;                 ///< As in "us" or "100ns".
+  std::string offset_unit;               ///< "bytes", "sectors" or a size.
+  std::string length_unit;               ///< As offset_unit.
+  std::string events;                    ///< Of blktrace: "queue", "dispatch" or "complete".
+  std::uint64_t seed = 1;                ///< For the random choices of a fio job.
+  std::vector<std::string> job_options;  ///< "KEY=VALUE", set in every job of a fio job file.
 };
 
 /// A disk, logical unit or file that a trace addresses.
@@ -50,6 +51,9 @@ struct Summary {
   /// the alignment that they all share.
   std::uint64_t write_alignment_bits = 0;
   std::chrono::nanoseconds duration{};  ///< From the earliest request to the latest.
+  std::uint64_t threads = 0;  ///< One past the highest thread id. Zero if the trace has none.
+  /// The requests that a fio job keeps in flight. Zero for a recorded trace.
+  std::uint64_t depth = 0;
   std::vector<Volume> volumes;
   std::vector<std::string> notes;  ///< What the reader decided or left out, one sentence each.
 

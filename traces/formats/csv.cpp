@@ -11,8 +11,8 @@ namespace {
 
 constexpr std::string_view kVersionMark = "# peerlane-trace";
 /// In the order of Role.
-constexpr std::array<std::string_view, 5> kCsvRoles = {"time", "operation", "offset", "length",
-                                                       "volume"};
+constexpr std::array<std::string_view, 7> kCsvRoles = {"time",   "operation", "offset", "length",
+                                                       "volume", "thread",    "think"};
 
 /// For each role, the name or number of its column. Empty if --columns does not give it.
 using Mapping = std::array<std::string, kCsvRoles.size()>;
@@ -23,7 +23,8 @@ Mapping parse_mapping(std::string_view text) {
     const auto role = static_cast<std::size_t>(usual_role(name));
     if (role >= mapping.size() || !mapping[role].empty()) {
       throw TraceError(fmt::format(
-          "--columns has {}, expected time, operation, offset, length or volume, once each",
+          "--columns has {}, expected time, operation, offset, length, volume, thread or think, "
+          "once each",
           excerpt(name)));
     }
     mapping[role] = column;
@@ -65,7 +66,7 @@ std::vector<std::string> assign_roles(std::vector<Column>& columns, const Mappin
       assign(role,
              [&](const std::string& name, std::size_t) { return usual_role(name) == Role(role); });
     }
-    const bool required = mapped || (Role(role) != Role::time && Role(role) != Role::volume);
+    const bool required = mapped || (Role(role) > Role::time && Role(role) < Role::volume);
     if (required && !column_with(columns, Role(role))) {
       missing.push_back(
           fmt::format("the {}{}", kCsvRoles[role], mapped ? " as " + excerpt(mapping[role]) : ""));
@@ -179,6 +180,11 @@ void settle_units(Input& input, Table& table, const ReadOptions& options, Collec
                     "ms or s), and so does a column name such as time_us",
                     excerpt(time->name)));
   }
+  if (const Column* think = column_with(layout.columns, Role::think)) {
+    layout.think_unit =
+        time_unit_in(think->name, Role::think)
+            .value_or(parse_time_unit(options.time_unit).value_or(layout.time_unit));
+  }
   const auto settle = [&](Role role, const std::string& given, std::uint64_t& unit) {
     const std::string_view what = kCsvRoles[static_cast<int>(role)];
     const std::string& name = column_with(layout.columns, role)->name;
@@ -191,6 +197,15 @@ void settle_units(Input& input, Table& table, const ReadOptions& options, Collec
   };
   settle(Role::offset, options.offset_unit, layout.offset_unit);
   settle(Role::length, options.length_unit, layout.length_unit);
+}
+
+/// Other programs' tables may have names in a column called "thread", which is then of no use.
+void pass_over_named_threads(const Sample& sample, Table& table, const ReadOptions& options) {
+  for (Column& column : table.layout.columns) {
+    if (column.role == Role::thread && valid_rows(sample, table, options) == 0) {
+      column.role = Role::unused;
+    }
+  }
 }
 
 Fit fit_csv(const Sample& sample, const ReadOptions& /*options*/) {
@@ -222,6 +237,9 @@ void read_csv(Files& files, const ReadOptions& options, Collector& collector) {
     }
     Table& table = *search.table;
     table.layout.guarded_volumes = options.columns.empty();
+    if (!version_line(sample) && mapping[static_cast<int>(Role::thread)].empty()) {
+      pass_over_named_threads(sample, table, options);
+    }
     settle_units(*input, table, options, collector);
     std::string unused;
     for (const Column& column : table.layout.columns) {

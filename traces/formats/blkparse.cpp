@@ -1,0 +1,117 @@
+// The text that blkparse prints by default: a line for each event, and a summary at the end.
+#include <algorithm>
+#include <array>
+
+#include "traces/block_events.hpp"
+#include "traces/lines.hpp"
+
+namespace peerlane::traces {
+namespace {
+
+/// The words up to the event's letter. The CPU, sequence number and process are not needed.
+struct BlkparseLine {
+  std::string_view device;
+  std::string_view time;
+  std::string_view event;
+  std::string_view rest;
+};
+
+bool is_device_number(std::string_view word) {
+  const auto comma = std::find_if_not(word.begin(), word.end(), is_digit);
+  return comma != word.begin() && comma + 1 < word.end() && *comma == ',' &&
+         std::all_of(comma + 1, word.end(), is_digit);
+}
+
+std::optional<BlkparseLine> split_blkparse_line(std::string_view rest) {
+  BlkparseLine line;
+  line.device = take_word(rest);
+  if (!is_device_number(line.device)) return std::nullopt;
+  take_word(rest);
+  take_word(rest);
+  line.time = take_word(rest);
+  take_word(rest);
+  line.event = take_word(rest);
+  line.rest = rest;
+  if (rest.empty() || line.event.size() > 2 || is_digit(line.event[0])) return std::nullopt;
+  return line;
+}
+
+bool is_blkparse_event(std::string_view line) {
+  return split_blkparse_line(line).has_value();
+}
+
+bool is_blkparse_summary(std::string_view line) {
+  static constexpr std::array<std::string_view, 12> kStarts = {
+      "cpu",        "total",  "read",  "io unplugs",      "pc read",       "input file",
+      "throughput", "events", "skips", "allocation wait", "dispatch wait", "completion wait"};
+  // With -s, each process has a heading such as "java (4020)".
+  if (line.ends_with(')') && !is_digit(line[0])) return true;
+  return std::any_of(kStarts.begin(), kStarts.end(), [&](std::string_view start) {
+    return is_word(line.substr(0, start.size()), start);
+  });
+}
+
+std::optional<BlockEvent> blkparse_event(const Input& input, std::string_view word) {
+  if (is_word(word, "q")) return BlockEvent::queue;
+  if (is_word(word, "d")) return BlockEvent::dispatch;
+  if (is_word(word, "c")) return BlockEvent::complete;
+  constexpr std::string_view kOtherEvents = "abfgimprstux";
+  const char letter = static_cast<char>(word[0] | 0x20);
+  if (word.size() == 1 ? kOtherEvents.find(letter) == std::string_view::npos
+                       : !is_word(word, "ut")) {
+    input.fail("event", word, "one of blkparse's letters, such as Q, D or C");
+  }
+  return std::nullopt;
+}
+
+void add_blkparse_event(const Input& input, BlkparseLine line, BlockEvent event,
+                        BlockEvents& events) {
+  const std::optional<Wide> time = parse_scaled(line.time, kSecond, true);
+  if (!time) input.fail("time", line.time, "a number of seconds");
+  const std::string_view letters = take_word(line.rest);
+  std::optional<BlockAction> action = parse_rwbs(letters);
+  if (!action) input.fail("operation", letters, "rwbs letters such as R, WS or D");
+  Record record{.time = *time, .volume = line.device};
+  const auto in_brackets = [](std::string_view word) {
+    return word.starts_with('[') || word.starts_with('(');
+  };
+  const std::string_view sector = take_word(line.rest);
+  const std::string_view sign = take_word(line.rest);
+  if (sign == "+") {
+    record.offset = Wide{input.whole("sector", sector)} * kSector;
+    record.length = Wide{input.whole("sector count", take_word(line.rest))} * kSector;
+  } else if (in_brackets(sector) || in_brackets(sign)) {
+    // A flush or a pass-through command, which has no range.
+    action->operation.reset();
+  } else {
+    input.fail("range", trim({sector.data(), sign.data() + sign.size()}), "SECTOR + COUNT");
+  }
+  events.add(input, event, *action, record);
+}
+
+Fit fit_blkparse(const Sample& sample, const ReadOptions& /*options*/) {
+  return fit_lines(sample, is_blkparse_event);
+}
+
+void read_blkparse(Files& files, const ReadOptions& options, Collector& collector) {
+  BlockEvents events(options, collector);
+  while (Input* input = files.next()) {
+    Lines lines(*input, is_blkparse_event, collector);
+    while (const std::optional<std::string_view> text = lines.next()) {
+      if (const std::optional<BlkparseLine> line = split_blkparse_line(*text)) {
+        const std::optional<BlockEvent> event = blkparse_event(*input, line->event);
+        if (event && events.wants(*event)) add_blkparse_event(*input, *line, *event, events);
+      } else if (!text->starts_with('#') && !is_blkparse_summary(*text)) {
+        input->fail("line", *text,
+                    "an event: device, CPU, sequence, time, process, event, rwbs, sector + count");
+      }
+    }
+  }
+  events.finish();
+}
+
+}  // namespace
+
+extern const Format kBlkparseFormat{"blkparse", "--events", fit_blkparse, read_blkparse};
+
+}  // namespace peerlane::traces

@@ -1,0 +1,143 @@
+// The binary files that blktrace records, one for each CPU, in the recorder's byte order.
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "traces/block_events.hpp"
+#include "traces/format.hpp"
+
+namespace peerlane::traces {
+namespace {
+
+/// Linux's blk_io_trace. A payload of `pdu_len` bytes follows it.
+struct BlkIoTrace {
+  std::uint32_t magic;
+  std::uint32_t sequence;
+  std::uint64_t time;
+  std::uint64_t sector;
+  std::uint32_t bytes;
+  std::uint32_t action;  ///< The event in the low byte, and categories in the high half.
+  std::uint32_t pid;
+  std::uint32_t device;
+  std::uint32_t cpu;
+  std::uint16_t error;
+  std::uint16_t pdu_len;
+};
+static_assert(sizeof(BlkIoTrace) == 48);
+
+constexpr std::uint32_t kBlktraceMagic = 0x65617407;  // Its low byte is the version.
+constexpr std::uint32_t kCategoryWrite = 1U << 17;
+constexpr std::uint32_t kCategoryFlush = 1U << 18;
+constexpr std::uint32_t kCategoryPassThrough = 1U << 25;
+constexpr std::uint32_t kCategoryNotify = 1U << 26;
+constexpr std::uint32_t kCategoryDiscard = 1U << 29;
+constexpr int kMinorBits = 20;
+
+BlkIoTrace decode_blk_io_trace(const Input& input, std::string_view bytes) {
+  BlkIoTrace entry{};
+  if (bytes.size() < sizeof entry) {
+    input.fail(fmt::format("the file ends {} into a record, expected all {}",
+                           counted(bytes.size(), "byte"), sizeof entry));
+  }
+  std::memcpy(&entry, bytes.data(), sizeof entry);
+  if (entry.magic == kBlktraceMagic) return entry;
+  if (__builtin_bswap32(entry.magic) != kBlktraceMagic) {
+    input.fail(fmt::format("the record's magic number is {:#010x}, expected {:#010x} (version 7)",
+                           entry.magic, kBlktraceMagic));
+  }
+  entry.time = __builtin_bswap64(entry.time);
+  entry.sector = __builtin_bswap64(entry.sector);
+  entry.bytes = __builtin_bswap32(entry.bytes);
+  entry.action = __builtin_bswap32(entry.action);
+  entry.device = __builtin_bswap32(entry.device);
+  entry.pdu_len = __builtin_bswap16(entry.pdu_len);
+  return entry;
+}
+
+std::optional<BlockEvent> event_of(const BlkIoTrace& entry) {
+  if ((entry.action & kCategoryNotify) != 0) return std::nullopt;
+  switch (entry.action & 0xff) {
+    case 1:
+      return BlockEvent::queue;
+    case 7:
+      return BlockEvent::dispatch;
+    case 8:
+      return BlockEvent::complete;
+    default:
+      return std::nullopt;
+  }
+}
+
+BlockAction action_of(const BlkIoTrace& entry) {
+  if ((entry.action & kCategoryPassThrough) != 0) return {};
+  BlockAction action{.flush_first = (entry.action & kCategoryFlush) != 0};
+  if (entry.bytes == 0) return action;
+  action.operation = (entry.action & kCategoryDiscard) != 0 ? Operation::deallocate
+                     : (entry.action & kCategoryWrite) != 0 ? Operation::write
+                                                            : Operation::read;
+  return action;
+}
+
+void read_blktrace_file(Input& input, BlockEvents& events) {
+  std::uint32_t device = 0;
+  std::string volume = "0,0";
+  for (std::string_view bytes; !(bytes = input.next_bytes(sizeof(BlkIoTrace))).empty();) {
+    const BlkIoTrace entry = decode_blk_io_trace(input, bytes);
+    if (const std::optional<BlockEvent> event = event_of(entry); event && events.wants(*event)) {
+      if (entry.device != device) {
+        device = entry.device;
+        volume = fmt::format("{},{}", device >> kMinorBits, device % (1U << kMinorBits));
+      }
+      events.add(input, *event, action_of(entry),
+                 {.time = entry.time,
+                  .volume = volume,
+                  .offset = Wide{entry.sector} * kSector,
+                  .length = entry.bytes});
+    }
+    if (const std::size_t size = input.next_bytes(entry.pdu_len).size(); size < entry.pdu_len) {
+      input.fail(fmt::format("the file ends {} into a record's payload, expected all {}",
+                             counted(size, "byte"), entry.pdu_len));
+    }
+  }
+}
+
+/// One CPU's file looks like a whole trace, but lacks the requests of the others.
+void note_other_cpus(std::span<const std::string> paths, Collector& collector) {
+  constexpr std::string_view kInfix = ".blktrace.";
+  const std::size_t infix = paths[0].rfind(kInfix);
+  if (infix == std::string::npos) return;
+  const std::string stem = paths[0].substr(0, infix + kInfix.size());
+  struct stat status {};
+  for (std::size_t cpu = 0;; ++cpu) {
+    const std::string path = stem + std::to_string(cpu);
+    if (stat(path.c_str(), &status) != 0) return;
+    if (status.st_size > 0 && std::find(paths.begin(), paths.end(), path) == paths.end()) {
+      return collector.note(fmt::format(
+          "The file of CPU {} lies beside these but is not given; name them all, as in {}.", cpu,
+          excerpt(stem + "*")));
+    }
+  }
+}
+
+Fit fit_blktrace(const Sample& sample, const ReadOptions& /*options*/) {
+  const std::string_view head = sample.bytes.substr(0, 4);
+  // A version is no printable character, which tells the magic number from a word.
+  const bool little = head.ends_with("tae") && head[0] < '\t';
+  const bool big = head.starts_with("eat") && head.back() < '\t';
+  return little || big ? kCertainFit : Fit{};
+}
+
+void read_blktrace(Files& files, const ReadOptions& options, Collector& collector) {
+  BlockEvents events(options, collector);
+  while (Input* input = files.next()) read_blktrace_file(*input, events);
+  events.finish();
+  note_other_cpus(files.paths(), collector);
+}
+
+}  // namespace
+
+extern const Format kBlktraceFormat{"blktrace", "--events", fit_blktrace, read_blktrace};
+
+}  // namespace peerlane::traces

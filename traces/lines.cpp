@@ -1,0 +1,78 @@
+#include "traces/lines.hpp"
+
+#include "traces/limits.hpp"
+
+namespace peerlane::traces {
+namespace {
+
+struct FirstLine {
+  std::size_t index;
+  std::optional<char> separator;  ///< None for the format's own form.
+};
+
+std::string_view cells_as_words(std::string_view line, Fields& cells, std::string& words) {
+  if (!cells.split(line)) return trim(line);
+  words.clear();
+  for (std::size_t i = 0; i < cells.width(); ++i) words.append(cells[i]).append(1, ' ');
+  return trim(words);
+}
+
+std::optional<std::size_t> first_passing(const Sample& sample, LineTest test, Fields* cells) {
+  std::string words;
+  std::size_t titles = 0;
+  for (std::size_t i = 0; i < sample.lines.size() && titles <= kMostTitles; ++i) {
+    const std::string_view line =
+        cells == nullptr ? trim(sample.lines[i]) : cells_as_words(sample.lines[i], *cells, words);
+    if (test(line)) return i;
+    if (!line.empty() && !line.starts_with('#')) ++titles;
+  }
+  return std::nullopt;
+}
+
+std::optional<FirstLine> find_first_line(const Sample& sample, LineTest test) {
+  const std::optional<std::size_t> plain = first_passing(sample, test, nullptr);
+  // A line may pass in spite of the empty cells that a spreadsheet put at its end.
+  if (plain && !sample.lines[*plain].ends_with(',') && !sample.lines[*plain].ends_with(';')) {
+    return FirstLine{*plain};
+  }
+  for (const char separator : kSeparators) {
+    Fields cells(separator);
+    const std::optional<std::size_t> index = first_passing(sample, test, &cells);
+    if (index && (!plain || sample.lines[*index].ends_with(separator))) {
+      return FirstLine{*index, separator};
+    }
+  }
+  return plain ? std::optional(FirstLine{*plain}) : std::nullopt;
+}
+
+}  // namespace
+
+Fit fit_lines(const Sample& sample, LineTest test) {
+  return find_first_line(sample, test) ? kCertainFit : Fit{};
+}
+
+Lines::Lines(Input& input, LineTest test, Collector& collector)
+    : input_(input), collector_(collector) {
+  if (const std::optional<FirstLine> first = find_first_line(input.sample(), test)) {
+    above_ = first->index;
+    if (first->separator) cells_.emplace(*first->separator);
+  }
+}
+
+std::optional<std::string_view> Lines::next() {
+  while (const std::optional<std::string_view> raw = input_.next_line()) {
+    const std::string_view line = cells_ ? cells_as_words(*raw, *cells_, words_) : trim(*raw);
+    const bool above = above_ > 0;
+    if (above) --above_;
+    if (line.empty() || line == "\x1a" || line.starts_with("```")) continue;
+    if (!above || line.starts_with('#')) return line;
+    // A malformed first request is not a title: the reader must see it and refuse it.
+    Fields words(' ');
+    words.split(line);
+    if (words.resembles_data()) return line;
+    collector_.leave_out("line", "of text above the trace");
+  }
+  return std::nullopt;
+}
+
+}  // namespace peerlane::traces

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "traces/trace.hpp"
+
+namespace peerlane::traces {
+
+/// Writes Peerlane's own CSV, request by request and in any order of time. The caller checks the
+/// stream for errors.
+class CsvWriter {
+ public:
+  /// Writes the header. With `threads`, each row has the request's thread and think time.
+  CsvWriter(std::ostream& out, const std::vector<Volume>& volumes, bool threads);
+
+  void write(const Request& request);
+
+ private:
+  std::ostream& out_;
+  std::vector<std::string> volumes_;  ///< As fields.
+  bool threads_;
+  std::string row_;
+};
+
+void write_csv(const Trace& trace, std::ostream& out);
+
+/// The one file or drive on which fio is to replay a trace. The trace's own names are never used,
+/// since they may be those of real drives and files.
+struct FioTarget {
+  std::string path = "peerlane.img";
+  std::uint64_t capacity = ~std::uint64_t{0};  ///< Volumes are placed within it.
+};
+
+struct FioLog {
+  std::uint64_t target_size = 0;   ///< The bytes that the target must have.
+  std::vector<std::string> notes;  ///< What had to change for fio.
+};
+
+/// Writes an I/O log of version 3, which fio reads from 3.31 on. Throws TraceError, before any
+/// output, when the target does not suit.
+FioLog write_fio_log(const Trace& trace, const FioTarget& target, std::ostream& out);
+
+}  // namespace peerlane::traces
