@@ -1,3 +1,9 @@
 peerlane_test(traces_test
-  SOURCES placement_test.cpp shared_traces_test.cpp spool_test.cpp
+  SOURCES fio_test.cpp formats_test.cpp forms_test.cpp fuzz_test.cpp placement_test.cpp
+          refusals_test.cpp shared_traces_test.cpp spool_test.cpp stream_test.cpp writers_test.cpp
   LIBRARIES peerlane_traces)
+
+find_package(benchmark REQUIRED)
+add_executable(trace_benchmark trace_benchmark.cpp)
+target_link_libraries(trace_benchmark PRIVATE peerlane_traces benchmark::benchmark_main fmt::fmt)
+target_compile_options(trace_benchmark PRIVATE -O0)

@@ -2,11 +2,13 @@
 
 #include <gtest/gtest.h>
 
+#include <sstream>
 #include <string>
 #include <vector>
 
 #include "tests/support/files.hpp"
 #include "traces/trace.hpp"
+#include "traces/writers.hpp"
 
 namespace peerlane::traces {
 
@@ -47,6 +49,30 @@ inline std::string refusal(std::string_view contents, const ReadOptions& options
     return error.what();
   }
   return "accepted";
+}
+
+inline std::string replaced(std::string text, std::string_view from, std::string_view to) {
+  for (std::size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size()) {
+    text.replace(at, from.size(), to);
+  }
+  return text;
+}
+
+inline std::string contents_of(const std::filesystem::path& file) {
+  std::ostringstream text;
+  text << std::ifstream(file, std::ios::binary).rdbuf();
+  return text.str();
+}
+
+/// Runs a shell command in `folder`, and returns whether it succeeded.
+inline bool run_in(const test::ScratchDir& folder, const std::string& command) {
+  return std::system(("cd '" + folder.path().string() + "' && " + command).c_str()) == 0;
+}
+
+inline std::string csv_of(const Trace& trace) {
+  std::ostringstream out;
+  write_csv(trace, out);
+  return out.str();
 }
 
 /// Whether `text` holds each of `parts`.

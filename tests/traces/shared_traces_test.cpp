@@ -14,7 +14,6 @@ TEST(SharedTraces, HaveTheExpectedCounts) {
   int files = 0;
   for (; expected >> row; ++files) {
     const std::string name = row.substr(0, row.find(','));
-    if (!name.ends_with(".csv") && !name.ends_with(".spc") && !name.ends_with(".trace")) continue;
     const Trace trace({folder / name});
     const Summary& s = trace.summary();
     EXPECT_EQ(name + ',' + std::to_string(s.reads) + ',' + std::to_string(s.writes) + ',' +
