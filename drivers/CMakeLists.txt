@@ -10,3 +10,5 @@ if(PEERLANE_HAS_CUDA)
   target_sources(peerlane_drivers PRIVATE gpu/cuda_host.cpp)
   target_link_libraries(peerlane_drivers PUBLIC CUDA::cudart_static)
 endif()
+
+add_subdirectory(hw)

@@ -19,3 +19,5 @@ function(peerlane_test name)
 endfunction()
 
 add_subdirectory(traces)
+add_subdirectory(drivers/hw)
+add_subdirectory(qemu)

@@ -1,0 +1,124 @@
+#include "drivers/hw/binding.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "drivers/errors.hpp"
+#include "drivers/hw/usage.hpp"
+
+namespace peerlane::hw {
+namespace {
+
+void write_attribute(const Inventory& inventory, const std::string& file, const std::string& text) {
+  const Descriptor attribute(inventory.path(file), O_WRONLY);
+  const std::string line = text + "\n";
+  if (!attribute || write(attribute.number(), line.data(), line.size()) < 0)
+    fail_to("write '" + text + "' to " + file);
+}
+
+void require_privilege(const Inventory& inventory) {
+  if (access(inventory.path("/sys/bus/pci/drivers_probe").c_str(), W_OK) != 0)
+    fail_to("change a drive's driver");
+}
+
+void require_driver(const Inventory& inventory, std::string name) {
+  const std::string folder = inventory.path("/sys/bus/pci/drivers/" + name);
+  if (access(folder.c_str(), F_OK) == 0) return;
+  // The kernel names the program that loads its modules.
+  std::string loader = inventory.text("/proc/sys/kernel/modprobe");
+  std::string quiet = "-q";
+  const std::array<char*, 4> arguments{loader.data(), quiet.data(), name.data(), nullptr};
+  pid_t child = 0;
+  if (!loader.empty() &&
+      posix_spawn(&child, loader.c_str(), nullptr, nullptr, arguments.data(), environ) == 0) {
+    waitpid(child, nullptr, 0);
+  }
+  if (access(folder.c_str(), F_OK) == 0) return;
+  throw MissingError(
+      "the kernel module " + name + " is not loaded, and modprobe cannot load it" +
+      (name == kModuleDriver ? "; build it in drivers/hw/module and insmod it" : ""));
+}
+
+void require_iommu(const Drive& drive) {
+  if (drive.iommu_group.empty()) {
+    throw MissingError("VFIO needs the IOMMU, which is off for drive " + drive.address +
+                       "; boot with it on, or use --driver peerlane, which works either way");
+  }
+}
+
+Usage require_unused(const Inventory& inventory, const Drive& drive) {
+  Usage usage = examine(inventory, drive);
+  if (usage.obstacles.empty()) return usage;
+  std::string message = "drive " + drive.address + " stays as it is";
+  for (std::size_t i = 0; i < usage.obstacles.size(); ++i)
+    message.append(i == 0 ? ": " : "; ").append(usage.obstacles[i]);
+  throw InputError(message);
+}
+
+/// An empty `driver` leaves the choice to the kernel. Returns the drive as it then is.
+Drive hand_over(const Inventory& inventory, const std::string& address, const std::string& driver) {
+  const std::string folder = sysfs_folder(address);
+  write_attribute(inventory, folder + "/driver_override", driver);
+  if (!inventory.link(folder + "/driver").empty())
+    write_attribute(inventory, folder + "/driver/unbind", address);
+  write_attribute(inventory, "/sys/bus/pci/drivers_probe", address);
+  return inventory.find(address);
+}
+
+}  // namespace
+
+std::vector<std::vector<std::string>> bind_drives(const Inventory& inventory,
+                                                  std::span<const Drive> drives,
+                                                  std::string_view driver) {
+  require_privilege(inventory);
+  std::vector<Usage> usages;
+  for (const Drive& drive : drives) {
+    usages.push_back(require_unused(inventory, drive));
+    if (driver == kVfioDriver) require_iommu(drive);
+  }
+  require_driver(inventory, std::string(driver));
+
+  std::vector<std::vector<std::string>> contents;
+  for (const Drive& drive : drives) {
+    const Usage& usage = usages[contents.size()];
+    contents.push_back(usage.contents);
+    if (drive.driver == driver) continue;
+    // Whatever the page cache still holds for the drive would be lost with its block devices.
+    for (const Descriptor& claim : usage.claims) {
+      if (fsync(claim.number()) != 0) fail_to("flush drive " + drive.address);
+    }
+    if (hand_over(inventory, drive.address, std::string(driver)).driver == driver) continue;
+    hand_over(inventory, drive.address, "");
+    throw MissingError(std::string(driver) + " did not accept drive " + drive.address +
+                       ", which is back with the kernel; dmesg may say why");
+  }
+  return contents;
+}
+
+void release_drive(const Inventory& inventory, const Drive& drive) {
+  if (drive.driver == kKernelDriver) return;
+  require_privilege(inventory);
+  if (!drive.driver.empty()) require_unused(inventory, drive);
+  require_driver(inventory, std::string(kKernelDriver));
+  hand_over(inventory, drive.address, "");
+  // The kernel's driver starts a controller, and scans it, in the background.
+  constexpr int kPollMicroseconds = 20'000;
+  constexpr int kPolls = 1500;
+  for (int poll = 0; poll < kPolls; ++poll) {
+    const Drive now = inventory.find(drive.address);
+    if (now.driver != kKernelDriver) break;
+    if (!now.namespaces.empty() &&
+        Descriptor(inventory.path("/dev/" + now.namespaces.front()), O_RDONLY)) {
+      return;
+    }
+    usleep(kPollMicroseconds);
+  }
+  throw DeviceError("drive " + drive.address +
+                    " is released, but the kernel shows no block device of it; dmesg may say why");
+}
+
+}  // namespace peerlane::hw

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+
+#include "drivers/gpu/host.hpp"
+#include "drivers/hw/descriptor.hpp"
+
+namespace peerlane::hw {
+
+/// Whatever runs kernels, as a real drive meets it: kernels must reach the drive's doorbells, and
+/// the drive their memory.
+class Initiator {
+ public:
+  virtual ~Initiator() = default;
+
+  virtual gpu::Host& host() = 0;
+
+  /// Where kernels reach a register that this process has mapped. The initiator keeps the mapping
+  /// until its kernels have ended.
+  virtual gpu::Register reach(const std::shared_ptr<std::byte>& bar, std::uint32_t offset) = 0;
+
+  /// Device memory is exported in pages of this size. Zero means that it is plain memory of this
+  /// process, and needs no export.
+  [[nodiscard]] virtual std::uint64_t exported_page_size() const = 0;
+  /// A dma-buf of the first `bytes` of device memory. Throws MissingError when there can be none.
+  virtual Descriptor export_memory(const gpu::Memory& memory, std::uint64_t bytes) = 0;
+};
+
+/// Polling CPU threads.
+std::unique_ptr<Initiator> make_cpu_initiator(unsigned cpu_threads);
+
+/// The same, with device memory that udmabuf exports. It takes a GPU's route through the kernel
+/// module on a machine that has no GPU.
+std::unique_ptr<Initiator> make_udmabuf_initiator(unsigned cpu_threads);
+
+/// A real GPU. Throws MissingError without one, or in a build without CUDA.
+std::unique_ptr<Initiator> make_gpu_initiator(int ordinal);
+
+}  // namespace peerlane::hw

@@ -1,0 +1,114 @@
+#include "drivers/hw/inventory.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <cstdlib>
+
+#include "drivers/errors.hpp"
+#include "drivers/hw/descriptor.hpp"
+
+namespace peerlane::hw {
+namespace {
+
+constexpr std::string_view kNvmeClass = "0x010802";
+/// The unit of a block device's size in sysfs, whatever its blocks.
+constexpr std::uint64_t kSectorBytes = 512;
+
+std::string last_part(const std::string& path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
+/// With multipath on, a controller lists the hidden path nvme0c1n2 of the block device nvme0n2.
+std::string block_device_of(std::string name) {
+  const std::size_t path = name.find('c');
+  if (path != std::string::npos) name.erase(path, name.find('n', path) - path);
+  return name;
+}
+
+bool answers_to(const Drive& drive, const std::string& name) {
+  const std::string device = name.starts_with("/dev/") ? name.substr(5) : name;
+  return strcasecmp(drive.address.c_str(), name.c_str()) == 0 ||
+         strcasecmp(drive.address.c_str(), ("0000:" + name).c_str()) == 0 ||
+         (!device.empty() && (name == drive.serial || device == drive.controller)) ||
+         std::ranges::count(drive.namespaces, device) != 0;
+}
+
+}  // namespace
+
+std::string Inventory::text(const std::string& file) const {
+  const Descriptor input(path(file), O_RDONLY);
+  std::string contents;
+  std::array<char, 4096> piece{};
+  for (ssize_t got = 0; (got = read(input.number(), piece.data(), piece.size())) > 0;)
+    contents.append(piece.data(), got);
+  contents.erase(contents.find_last_not_of(" \t\n") + 1);
+  return contents.erase(0, contents.find_first_not_of(" \t\n"));
+}
+
+std::vector<std::string> Inventory::entries(const std::string& folder) const {
+  std::vector<std::string> names;
+  DIR* listing = opendir(path(folder).c_str());
+  if (listing == nullptr) return names;
+  while (const dirent* entry = readdir(listing)) {
+    if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
+  }
+  closedir(listing);
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+std::string Inventory::link(const std::string& file) const {
+  std::array<char, PATH_MAX> target{};
+  const ssize_t length = readlink(path(file).c_str(), target.data(), target.size());
+  return {target.data(), static_cast<std::size_t>(std::max<ssize_t>(length, 0))};
+}
+
+Drive Inventory::describe(const std::string& address) const {
+  const std::string folder = sysfs_folder(address);
+  Drive drive{address, last_part(link(folder + "/driver")),
+              last_part(link(folder + "/iommu_group"))};
+  const std::vector<std::string> controllers = entries(folder + "/nvme");
+  if (controllers.empty()) return drive;
+  drive.controller = controllers.front();
+  const std::string controller = folder + "/nvme/" + drive.controller;
+  drive.model = text(controller + "/model");
+  drive.serial = text(controller + "/serial");
+  for (const std::string& entry : entries(controller)) {
+    if (!entry.starts_with("nvme")) continue;
+    const std::string& device = drive.namespaces.emplace_back(block_device_of(entry));
+    drive.bytes += kSectorBytes *
+                   std::strtoull(text("/sys/class/block/" + device + "/size").c_str(), nullptr, 10);
+  }
+  return drive;
+}
+
+std::vector<Drive> Inventory::drives() const {
+  std::vector<Drive> found;
+  for (const std::string& address : entries("/sys/bus/pci/devices")) {
+    if (text(sysfs_folder(address) + "/class") == kNvmeClass) found.push_back(describe(address));
+  }
+  return found;
+}
+
+Drive Inventory::find(const std::string& name) const {
+  // Such as /dev/disk/by-id/nvme-MODEL_SERIAL.
+  const std::string target = name.starts_with("/dev/") ? last_part(link(name)) : "";
+  std::vector<Drive> matches;
+  std::string addresses;
+  for (Drive& drive : drives()) {
+    addresses += (addresses.empty() ? "" : ", ") + drive.address;
+    if (answers_to(drive, target.empty() ? name : target)) matches.push_back(std::move(drive));
+  }
+  if (matches.size() == 1) return matches.front();
+  if (addresses.empty()) throw InputError("'" + name + "' is no NVMe drive: this machine has none");
+  throw InputError("'" + name + "' names " + (matches.empty() ? "no" : "more than one") +
+                   " NVMe drive; expected one of " + addresses);
+}
+
+}  // namespace peerlane::hw

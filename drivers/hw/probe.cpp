@@ -1,0 +1,160 @@
+#include "drivers/hw/probe.hpp"
+
+#include <cstring>
+
+#include "drivers/errors.hpp"
+#include "drivers/nvme/registers.hpp"
+
+namespace peerlane::hw {
+namespace {
+
+using nvme::kPageSize;
+
+/// The largest block that a Controller accepts.
+constexpr std::uint64_t kProbeDataBytes = 64 * kKiB;
+constexpr std::uint32_t kProbeEntries = 4;
+
+constexpr const char* kPeerAdvice =
+    "; peer-to-peer traffic does not pass between them (look at ACS, the IOMMU, and whether they "
+    "share a PCIe switch)";
+
+/// Room for data, then one page for a ring and one for the data's PRP list.
+struct Area {
+  static constexpr std::uint64_t kRing = kProbeDataBytes;
+  static constexpr std::uint64_t kList = kRing + kPageSize;
+
+  Area(gpu::Host& host, nvme::PciFunction& function, gpu::Location location)
+      : memory(host.allocate(kList + kPageSize, location)), mapping(function.map(memory)) {
+    std::vector<BusAddress> list;
+    for (std::uint64_t at = kPageSize; at < kProbeDataBytes; at += kPageSize)
+      list.push_back(mapping.at(at));
+    host.write(at(kList), list.data(), list.size() * sizeof(BusAddress));
+  }
+
+  [[nodiscard]] std::byte* at(std::uint64_t offset) const { return memory.bytes.get() + offset; }
+
+  void receive(nvme::Command& command, std::uint64_t bytes) const {
+    command.prp1 = mapping.at(0);
+    if (bytes > kPageSize) command.prp2 = mapping.at(bytes > 2 * kPageSize ? kList : kPageSize);
+  }
+
+  gpu::Memory memory;
+  nvme::DmaMapping mapping;
+};
+
+class Probe {
+ public:
+  Probe(gpu::Host& host, nvme::PciFunction& function, gpu::Location location, Nanoseconds timeout)
+      : host_(host),
+        function_(function),
+        timeout_(timeout),
+        near_(host, function, gpu::Location::host),
+        far_(host, function, location),
+        far_name_(location == gpu::Location::host ? "host memory" : "device memory"),
+        advice_(location == gpu::Location::host ? "" : kPeerAdvice),
+        controller_(host, function, timeout) {}
+
+  /// This comes first. With wrong addresses the drive would take other memory for a command.
+  void check_delivery() {
+    const auto identify = [&](const Area& area) {
+      nvme::Command command{.opc = static_cast<std::uint8_t>(nvme::AdminOpcode::identify),
+                            .cdw10 = static_cast<std::uint32_t>(nvme::Cns::controller)};
+      area.receive(command, kPageSize);
+      controller_.execute(command);
+    };
+    identify(near_);
+    spoil_far(kPageSize);
+    identify(far_);
+    require_same(kPageSize, "Identify data");
+  }
+
+  void check_queue(const KernelStore& store) {
+    controller_.request_queues(1);
+    const std::uint32_t entries = lesser(kProbeEntries, info().max_queue_entries);
+    const nvme::QueueId queue = controller_.create_queue_pair(
+        far_.mapping.at(Area::kRing), near_.mapping.at(Area::kRing), entries);
+    const std::uint32_t stride =
+        nvme::cap::kDstrd.of(std::uint64_t{function_.read_register(nvme::reg::kCap + 4)} << 32);
+
+    post_read(0, near_);
+    function_.write_register(nvme::reg::sq_doorbell(queue, stride), 1);
+    const std::string unfetched = " cannot fetch a command from " + far_name_ + advice_;
+    await(0, unfetched);
+    function_.write_register(nvme::reg::cq_doorbell(queue, stride), 1);
+
+    spoil_far(info().block_size);
+    post_read(1, far_);
+    store(controller_.sq_doorbell(queue), 2 % entries);
+    await(1, std::string(" does not hear the doorbell when a kernel rings it") + kPeerAdvice);
+    require_same(info().block_size, "a test read");
+  }
+
+  [[nodiscard]] const nvme::DriveInfo& info() const { return controller_.info(); }
+
+ private:
+  static nvme::CommandId id_of(std::uint32_t slot) {
+    return static_cast<nvme::CommandId>(slot + 1);
+  }
+
+  void post_read(std::uint32_t slot, const Area& area) {
+    nvme::Command command{.opc = static_cast<std::uint8_t>(nvme::IoOpcode::read),
+                          .cid = id_of(slot),
+                          .nsid = info().nsid};
+    command.set_range(nvme::Lba{0}, 1);
+    area.receive(command, info().block_size);
+    host_.write(far_.at(Area::kRing + slot * sizeof(command)), &command, sizeof(command));
+  }
+
+  void await(std::uint32_t slot, const std::string& failure) {
+    const auto& entry = reinterpret_cast<nvme::Completion*>(near_.at(Area::kRing))[slot];
+    const Nanoseconds deadline = host_.now() + timeout_;
+    for (bool late = false; (gpu::peek(entry.dw3) & nvme::Completion::kPhase) == 0;
+         late = host_.now() > deadline) {
+      if (late) throw MissingError(function_.name() + failure);
+      host_.idle(std::chrono::microseconds(50));
+    }
+    if (nvme::Completion::cid_of(entry.dw3) != id_of(slot))
+      throw MissingError(function_.name() + failure);
+    const nvme::Status status = nvme::Completion::status_of(entry.dw3);
+    if (status != nvme::Status::success)
+      throw DeviceError(function_.name() + " failed a test read: " + nvme::describe(status));
+  }
+
+  /// Makes every byte differ from what should arrive.
+  void spoil_far(std::uint64_t bytes) {
+    std::vector<std::byte> opposite(near_.at(0), near_.at(bytes));
+    for (std::byte& byte : opposite) byte = ~byte;
+    host_.write(far_.at(0), opposite.data(), bytes);
+  }
+
+  void require_same(std::uint64_t bytes, const std::string& what) {
+    std::vector<std::byte> arrived(bytes);
+    host_.read(arrived.data(), far_.at(0), bytes);
+    if (std::memcmp(arrived.data(), near_.at(0), bytes) != 0) {
+      throw MissingError(function_.name() + " sent " + what + " to " + far_name_ +
+                         ", and it did not arrive" + advice_);
+    }
+  }
+
+  gpu::Host& host_;
+  nvme::PciFunction& function_;
+  Nanoseconds timeout_;
+  Area near_;  ///< In host memory, with the completion queue.
+  Area far_;   ///< At the location under test, with the submission queue.
+  std::string far_name_;
+  std::string advice_;
+  // The controller comes last, so that it stops before any memory is unmapped.
+  nvme::Controller controller_;
+};
+
+}  // namespace
+
+nvme::DriveInfo probe(gpu::Host& host, nvme::PciFunction& function, gpu::Location location,
+                      Nanoseconds timeout, const KernelStore& store) {
+  Probe steps(host, function, location, timeout);
+  steps.check_delivery();
+  steps.check_queue(store);
+  return steps.info();
+}
+
+}  // namespace peerlane::hw

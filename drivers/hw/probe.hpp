@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+
+#include "drivers/nvme/controller.hpp"
+
+namespace peerlane::hw {
+
+/// Stores a value in a register from a kernel, and returns when the kernel has ended.
+using KernelStore = std::function<void(gpu::Register, std::uint32_t)>;
+
+/// Proves each route that a run depends on, one at a time, and only by reading: the drive writes
+/// into memory at `location`, it fetches a command from there, a kernel rings its doorbell, and a
+/// block of the drive arrives there intact. A platform drops peer-to-peer traffic without a word,
+/// so a run that skipped this could time reads that deliver nothing.
+///
+/// Throws MissingError that names the route which failed. Leaves the controller disabled.
+nvme::DriveInfo probe(gpu::Host& host, nvme::PciFunction& function, gpu::Location location,
+                      Nanoseconds timeout, const KernelStore& store);
+
+}  // namespace peerlane::hw
