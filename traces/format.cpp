@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -58,6 +59,17 @@ Candidates rank_formats(const Sample& sample, const ReadOptions& options) {
   return ranked;
 }
 
+/// Whether the line has a number such as "1,114,112", in quotes, or "1.114.112".
+bool has_grouped_digits(std::string_view line) {
+  std::string shape(line);
+  std::replace_if(shape.begin(), shape.end(), is_digit, '9');
+  const auto has = [&](const char* part) { return shape.find(part) != std::string::npos; };
+  return has("9.999.999") ||
+         has("9\xc2\xa0"
+             "999") ||
+         (has("9,999\"") && has("\"9"));
+}
+
 [[noreturn]] void refuse_unknown_format(Input& input) {
   if (input.sample().bytes.find("\"hash_ids\"") != std::string_view::npos) {
     input.fail("it is a Mooncake serving log, which has no reads or writes, expected an I/O trace");
@@ -68,6 +80,7 @@ Candidates rank_formats(const Sample& sample, const ReadOptions& options) {
   std::optional<std::string_view> line = input.next_line();
   while (line && (trim(*line).empty() || line->starts_with('#'))) line = input.next_line();
   if (!line) throw TraceError(input.name() + ": the trace has no requests, only comments");
+  if (has_grouped_digits(*line)) input.fail("line", *line, "numbers with no thousands separator");
   input.fail("line", *line,
              fmt::format("a trace in a known format ({}); name one with --format, or describe a "
                          "table with --columns",

@@ -14,7 +14,20 @@ std::string_view cells_as_words(std::string_view line, Fields& cells, std::strin
   if (!cells.split(line)) return trim(line);
   words.clear();
   for (std::size_t i = 0; i < cells.width(); ++i) words.append(cells[i]).append(1, ' ');
+  // Text that was copied from a mail or a web page has no-break spaces.
+  for (std::size_t at = 0; (at = words.find("\xc2\xa0", at)) != std::string::npos;) {
+    words.replace(at, 2, " ");
+  }
   return trim(words);
+}
+
+/// A title may hold a date, but a request has more numbers than that.
+bool has_many_numbers(std::string_view line) {
+  int numbers = 0;
+  for (std::string_view word = take_word(line); !word.empty(); word = take_word(line)) {
+    if (parse_scaled(word, 1, true)) ++numbers;
+  }
+  return numbers >= 4;
 }
 
 std::optional<std::size_t> first_passing(const Sample& sample, LineTest test, Fields* cells) {
@@ -30,19 +43,19 @@ std::optional<std::size_t> first_passing(const Sample& sample, LineTest test, Fi
 }
 
 std::optional<FirstLine> find_first_line(const Sample& sample, LineTest test) {
-  const std::optional<std::size_t> plain = first_passing(sample, test, nullptr);
-  // A line may pass in spite of the empty cells that a spreadsheet put at its end.
-  if (plain && !sample.lines[*plain].ends_with(',') && !sample.lines[*plain].ends_with(';')) {
-    return FirstLine{*plain};
+  std::optional<FirstLine> first;
+  if (const std::optional<std::size_t> index = first_passing(sample, test, nullptr)) {
+    first = {*index};
   }
   for (const char separator : kSeparators) {
     Fields cells(separator);
     const std::optional<std::size_t> index = first_passing(sample, test, &cells);
-    if (index && (!plain || sample.lines[*index].ends_with(separator))) {
-      return FirstLine{*index, separator};
-    }
+    if (!index) continue;
+    // A line may pass as it is in spite of the empty cells that a spreadsheet put at its end.
+    const bool padded = trim(sample.lines[*index]).ends_with(separator);
+    if (!first || *index < first->index || padded) first = {*index, separator};
   }
-  return plain ? std::optional(FirstLine{*plain}) : std::nullopt;
+  return first;
 }
 
 }  // namespace
@@ -64,12 +77,13 @@ std::optional<std::string_view> Lines::next() {
     const std::string_view line = cells_ ? cells_as_words(*raw, *cells_, words_) : trim(*raw);
     const bool above = above_ > 0;
     if (above) --above_;
-    if (line.empty() || line == "\x1a" || line.starts_with("```")) continue;
-    if (!above || line.starts_with('#')) return line;
+    if (line.empty()) continue;
+    const bool filler =
+        !is_digit(line[0]) &&
+        (line.find_first_not_of(" \t,;|\x1a") == std::string_view::npos || line.starts_with("```"));
+    if (filler) continue;
     // A malformed first request is not a title: the reader must see it and refuse it.
-    Fields words(' ');
-    words.split(line);
-    if (words.resembles_data()) return line;
+    if (!above || line.starts_with('#') || has_many_numbers(line)) return line;
     collector_.leave_out("line", "of text above the trace");
   }
   return std::nullopt;

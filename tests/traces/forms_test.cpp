@@ -71,6 +71,15 @@ TEST(Forms, NumbersAsSpreadsheetsWriteThem) {
             "0 R 0 4096 4096\n750000000 W 0 16 8\n");
   EXPECT_TRUE(says(refusal(header + "0;r;4.096;512\n"), {"trace:3", "'4.096'", "thousands"}));
   EXPECT_TRUE(says(notes_of(read_text(header + "0;r;3.50868E+11;512\n")), {"rounded"}));
+  EXPECT_TRUE(says(refusal("0;1.114.112;512;r;1\n"), {"thousands"}));
+}
+
+TEST(Forms, BlkparseCutAtTheDevicesCommaOrCopiedFromAPage) {
+  const Example& example = example_of("blkparse");
+  for (const std::string_view cut : {"8;", "8\t", "8, "}) {
+    EXPECT_EQ(listing(read_text(replaced(example.contents, "8,", cut))), example.requests);
+  }
+  EXPECT_EQ(listing(read_text(replaced(example.contents, " ", "\xc2\xa0"))), example.requests);
 }
 
 TEST(Forms, AHeaderMayReorderAPublishedFormat) {

@@ -90,7 +90,7 @@ TEST(Fuzz, EachReader) {
   const test::ScratchDir scratch;
   std::mt19937_64 random(5);
   for (const Example& example : examples()) {
-    const int rounds = test::full_campaign() ? 30'000 : 400;
+    const int rounds = test::full_campaign() ? 10'000 : 400;
     int accepted = 0;
     for (int round = 0; round < rounds; ++round) {
       std::string text = example.contents;

@@ -30,6 +30,7 @@ TEST(Refusals, NameTheLineTheValueAndWhatWasExpected) {
            {"spc", "1,20", "1,18446744073709551615", ":2: the request is 100 bytes at offset 9444"},
            {"blkparse", "DS 4 + 4 [db]", "DS 4", ":7: the range is '4', expected SECTOR + COUNT"},
            {"blkparse", "Q DS", "Q XS", ":7: the operation is 'XS'"},
+           {"blkparse", "8,16 0 1 ", "sdb 0 1 ", ":1: the line is 'sdb 0 1 0.000000010"},
            {"blkparse", "Q DS", "Z DS", ":7: the event is 'Z'"},
            {"blkparse", "8,32 1 3", "8,32", ":7: the line is '8,32 0.000000070"},
            {"fio-log", "version 2", "version 4", ":1: the log's version is '4', expected 2 or 3"},

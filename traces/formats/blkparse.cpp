@@ -16,16 +16,23 @@ struct BlkparseLine {
   std::string_view rest;
 };
 
-bool is_device_number(std::string_view word) {
-  const auto comma = std::find_if_not(word.begin(), word.end(), is_digit);
-  return comma != word.begin() && comma + 1 < word.end() && *comma == ',' &&
-         std::all_of(comma + 1, word.end(), is_digit);
+/// Removes "8,16" from `line`. A spreadsheet may have taken the comma for the end of a cell.
+std::optional<std::string_view> take_device_number(std::string_view& line) {
+  const auto comma = std::find_if_not(line.begin(), line.end(), is_digit);
+  const auto minor =
+      std::find_if_not(comma, line.end(), [](char c) { return c == ',' || is_blank(c); });
+  const auto end = std::find_if_not(minor, line.end(), is_digit);
+  if (comma == line.begin() || end == minor || end == line.end() || !is_blank(*end))
+    return std::nullopt;
+  const std::string_view device(line.begin(), end);
+  line.remove_prefix(device.size());
+  return device;
 }
 
 std::optional<BlkparseLine> split_blkparse_line(std::string_view rest) {
-  BlkparseLine line;
-  line.device = take_word(rest);
-  if (!is_device_number(line.device)) return std::nullopt;
+  const std::optional<std::string_view> device = take_device_number(rest);
+  if (!device) return std::nullopt;
+  BlkparseLine line{.device = *device};
   take_word(rest);
   take_word(rest);
   line.time = take_word(rest);
@@ -36,8 +43,10 @@ std::optional<BlkparseLine> split_blkparse_line(std::string_view rest) {
   return line;
 }
 
-bool is_blkparse_event(std::string_view line) {
-  return split_blkparse_line(line).has_value();
+bool is_blkparse_event(std::string_view text) {
+  std::optional<BlkparseLine> line = split_blkparse_line(text);
+  if (!line || !parse_rwbs(take_word(line->rest))) return false;
+  return take_word(line->rest).starts_with('[') || take_word(line->rest) == "+";
 }
 
 bool is_blkparse_summary(std::string_view line) {
@@ -72,6 +81,12 @@ void add_blkparse_event(const Input& input, BlkparseLine line, BlockEvent event,
   std::optional<BlockAction> action = parse_rwbs(letters);
   if (!action) input.fail("operation", letters, "rwbs letters such as R, WS or D");
   Record record{.time = *time, .volume = line.device};
+  std::string device;
+  if (std::any_of(line.device.begin(), line.device.end(), is_blank)) {
+    device = line.device.substr(0, line.device.find_first_of(", \t"));
+    record.volume =
+        device.append(1, ',').append(line.device.substr(line.device.find_last_of(", \t") + 1));
+  }
   const auto in_brackets = [](std::string_view word) {
     return word.starts_with('[') || word.starts_with('(');
   };
@@ -101,7 +116,10 @@ void read_blkparse(Files& files, const ReadOptions& options, Collector& collecto
       if (const std::optional<BlkparseLine> line = split_blkparse_line(*text)) {
         const std::optional<BlockEvent> event = blkparse_event(*input, line->event);
         if (event && events.wants(*event)) add_blkparse_event(*input, *line, *event, events);
-      } else if (!text->starts_with('#') && !is_blkparse_summary(*text)) {
+      } else if (text->starts_with('#')) {
+        if (text->find(" + ") != std::string_view::npos)
+          collector.leave_out("event", "that a '#' comments out");
+      } else if (!is_blkparse_summary(*text)) {
         input->fail("line", *text,
                     "an event: device, CPU, sequence, time, process, event, rwbs, sector + count");
       }

@@ -3,10 +3,9 @@
 #include <simdjson.h>
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <map>
 #include <tuple>
+#include <unordered_map>
 
 #include "traces/lines.hpp"
 #include "traces/text_encoding.hpp"
@@ -93,7 +92,7 @@ class PfwParser {
     if (error != simdjson::SUCCESS) input.fail("line", line, "one whole JSON object");
     const PfwEvent event = pfw_event(object);
     if (event.name == "FH" && event.label && event.value) {
-      files_.try_emplace(std::string(key_of(*event.value)), std::string(string_in(*event.label)));
+      files_.try_emplace(key_of(*event.value), std::string(string_in(*event.label)));
     } else if (is_word(event.category, "posix")) {
       take_call(input, event);
     } else if (event.name == "fread" || event.name == "fwrite") {
@@ -115,15 +114,23 @@ class PfwParser {
   using Handle = std::tuple<Wide, Wide, const File*>;
 
   /// A hash is a number or a string, by the version.
-  std::string_view key_of(simdjson::dom::element hash) {
+  static std::string key_of(simdjson::dom::element hash) {
     std::uint64_t number = 0;
-    if (hash.get(number) != simdjson::SUCCESS) return string_in(hash);
-    return {digits_.begin(), std::to_chars(digits_.begin(), digits_.end(), number).ptr};
+    return hash.get(number) == simdjson::SUCCESS ? std::to_string(number)
+                                                 : std::string(string_in(hash));
   }
 
   File& file_of(const PfwEvent& event) {
     const JsonValue& name = event.file_hash ? event.file_hash : event.file_name;
-    const std::string_view key = name ? key_of(*name) : "unnamed";
+    std::uint64_t hash = 0;
+    if (!name || name->get(hash) != simdjson::SUCCESS)
+      return file_named(name ? string_in(*name) : "unnamed");
+    File*& file = by_number_[hash];
+    if (file == nullptr) file = &file_named(std::to_string(hash));
+    return *file;
+  }
+
+  File& file_named(std::string_view key) {
     const auto found = files_.find(key);
     if (found != files_.end()) return found->second;
     return files_.try_emplace(std::string(key), std::string(key)).first->second;
@@ -188,8 +195,8 @@ class PfwParser {
 
   Collector& collector_;
   simdjson::dom::parser json_;
-  std::array<char, 20> digits_{};
   TextMap<File> files_;  ///< By hash, or by name in older versions.
+  std::unordered_map<std::uint64_t, File*> by_number_;
   std::map<Handle, Position> positions_;
   std::map<std::pair<Wide, Wide>, std::uint32_t> threads_;  ///< Numbered as they appear.
 };
