@@ -8,17 +8,34 @@
 
 namespace peerlane::traces {
 
-extern const Format kCsvFormat, kMqsimFormat, kDisksimFormat, kMsrFormat, kSpcFormat,
-    kAlibabaFormat, kTencentFormat, kSystorFormat, kBpftraceFormat, kBlkparseFormat,
-    kBlktraceFormat, kFioLogFormat, kFioJobFormat, kDxtFormat, kDftracerFormat;
+// Declares a format that a file in traces/formats/ defines, and gives its address.
+#define PEERLANE_FORMAT(name) \
+  [] {                        \
+    extern const Format name; \
+    return &(name);           \
+  }()
+
+// clang-format off
+constexpr std::array kFormats = {
+    PEERLANE_FORMAT(kCsvFormat),
+    PEERLANE_FORMAT(kMqsimFormat),
+    PEERLANE_FORMAT(kDisksimFormat),
+    PEERLANE_FORMAT(kMsrFormat),
+    PEERLANE_FORMAT(kSpcFormat),
+    PEERLANE_FORMAT(kAlibabaFormat),
+    PEERLANE_FORMAT(kTencentFormat),
+    PEERLANE_FORMAT(kSystorFormat),
+    PEERLANE_FORMAT(kBpftraceFormat),
+    PEERLANE_FORMAT(kBlkparseFormat),
+    PEERLANE_FORMAT(kBlktraceFormat),
+    PEERLANE_FORMAT(kFioLogFormat),
+    PEERLANE_FORMAT(kFioJobFormat),
+    PEERLANE_FORMAT(kDxtFormat),
+    PEERLANE_FORMAT(kDftracerFormat),
+};
+// clang-format on
 
 namespace {
-
-constexpr std::array kFormats = {
-    &kCsvFormat,      &kMqsimFormat,   &kDisksimFormat, &kMsrFormat,      &kSpcFormat,
-    &kAlibabaFormat,  &kTencentFormat, &kSystorFormat,  &kBpftraceFormat, &kBlkparseFormat,
-    &kBlktraceFormat, &kFioLogFormat,  &kFioJobFormat,  &kDxtFormat,      &kDftracerFormat,
-};
 
 constexpr std::string_view kDarshanMagic{"\x37\x35\x64\0\0\0\0\0", 8};
 
@@ -116,10 +133,6 @@ void refuse_unheeded_options(const Format& format, const ReadOptions& options) {
 
 }  // namespace
 
-std::span<const Format* const> formats() {
-  return kFormats;
-}
-
 std::vector<std::string> format_names() {
   std::vector<std::string> names;
   names.reserve(kFormats.size());
@@ -132,7 +145,7 @@ Files::Files(std::span<const std::string> paths, const ReadOptions& options, Col
   if (!options.format.empty()) {
     format_ = &named_format(options.format);
   } else if (!options.columns.empty()) {
-    format_ = &kCsvFormat;
+    format_ = &named_format("csv");
   } else if (open_next()) {
     unread_ = true;
     format_ = &detect_format(*input_, options, collector);

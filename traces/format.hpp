@@ -27,15 +27,13 @@ inline constexpr Fit kCertainFit{.rows = 1'000'000};
 
 class Files;
 
+/// A new format is a file in traces/formats/ and a row in traces/format.cpp.
 struct Format {
   std::string_view name;
   std::string_view options;  ///< The options that its reader heeds, between blanks.
   Fit (*fit)(const Sample& sample, const ReadOptions& options);
   void (*read)(Files& files, const ReadOptions& options, Collector& collector);
 };
-
-/// Every format. A new one is a file in traces/formats/ and a row in traces/format.cpp.
-std::span<const Format* const> formats();
 
 /// The files of one trace, which all have one format. They are opened one at a time.
 class Files {
