@@ -18,6 +18,10 @@ std::uint64_t rounded_up(std::uint64_t value, std::uint64_t power_of_two) {
   return (value + power_of_two - 1) & ~(power_of_two - 1);
 }
 
+std::uint64_t offset_in(const Request& piece, const Request& request) {
+  return piece.length + (request.offset - piece.offset);
+}
+
 /// Packs the touched extents of one size, given the requests in address order.
 class ExtentPacker {
  public:
@@ -68,19 +72,18 @@ int choose_extent_bits(const Spool& sorted, std::uint64_t capacity, std::uint32_
 }  // namespace
 
 Placement::Placement(const Trace& trace, std::uint64_t capacity, std::uint32_t block_size) {
-  compacted_ = !concatenate(trace.summary(), capacity, block_size);
-  if (compacted_) compact(trace, capacity, block_size);
+  if (!concatenate(trace.summary(), capacity, block_size)) compact(trace, capacity, block_size);
 }
 
 bool Placement::concatenate(const Summary& summary, std::uint64_t capacity,
                             std::uint32_t block_size) {
   for (const Volume& volume : summary.volumes) {
-    pieces_.emplace_back();
+    starts_.push_back(0);
     if (volume.end == 0) continue;
     const std::uint64_t start = rounded_up(end_, kVolumeAlignment);
     const std::uint64_t size = rounded_up(volume.end, block_size);
     if (start < end_ || Wide{start} + size > capacity) return false;
-    pieces_.back().push_back({0, start});
+    starts_.back() = start;
     end_ = start + size;
   }
   return true;
@@ -89,26 +92,27 @@ bool Placement::concatenate(const Summary& summary, std::uint64_t capacity,
 void Placement::compact(const Trace& trace, std::uint64_t capacity, std::uint32_t block_size) {
   const Spool sorted = sorted_by_address(trace);
   ExtentPacker packer(choose_extent_bits(sorted, capacity, block_size));
-  pieces_.assign(trace.summary().volumes.size(), {});
+  Spool pieces(Spool::Order::address);
+  Request piece;
   end_ = 0;
   for (const auto cursor = sorted.cursor();
        const std::optional<Request> request = cursor->next();) {
-    std::vector<Piece>& pieces = pieces_[request->volume];
     const auto packed = static_cast<std::uint64_t>(packer.bytes());
     if (packer.add(*request)) {
-      pieces.push_back({request->offset >> packer.bits() << packer.bits(), packed});
+      const std::uint64_t start = request->offset >> packer.bits() << packer.bits();
+      piece = {.offset = start, .length = packed, .volume = request->volume};
+      pieces.add(piece);
     }
-    const std::uint64_t placed = pieces.back().placed + (request->offset - pieces.back().start);
-    end_ = std::max(end_, rounded_up(placed + request->length, block_size));
+    end_ = std::max(end_, rounded_up(offset_in(piece, *request) + request->length, block_size));
   }
+  pieces.finish();
+  pieces_ = std::make_shared<Spool>(std::move(pieces));
 }
 
 std::uint64_t Placement::offset_of(const Request& request) const {
   if (request.length == 0) return 0;
-  const std::vector<Piece>& pieces = pieces_[request.volume];
-  const Piece& piece = *std::prev(std::partition_point(
-      pieces.begin(), pieces.end(), [&](const Piece& p) { return p.start <= request.offset; }));
-  return piece.placed + (request.offset - piece.start);
+  if (pieces_) return offset_in(pieces_->floor(request), request);
+  return starts_[request.volume] + request.offset;
 }
 
 }  // namespace peerlane::traces

@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "traces/trace.hpp"
 
 namespace peerlane::traces {
+
+class Spool;
 
 /// Lays a trace's volumes out in one address space of limited capacity. No two addresses alias,
 /// each volume keeps its order, a request stays contiguous, and offsets keep their alignment.
@@ -19,21 +22,17 @@ class Placement {
   /// One past the highest placed block, in bytes.
   [[nodiscard]] std::uint64_t end() const { return end_; }
   /// Whether untouched gaps were closed to make the trace fit.
-  [[nodiscard]] bool compacted() const { return compacted_; }
+  [[nodiscard]] bool compacted() const { return pieces_ != nullptr; }
 
  private:
-  /// A stretch of a volume, from `start` up to the volume's next piece, that moves as one.
-  struct Piece {
-    std::uint64_t start;
-    std::uint64_t placed;
-  };
-
   bool concatenate(const Summary& summary, std::uint64_t capacity, std::uint32_t block_size);
   void compact(const Trace& trace, std::uint64_t capacity, std::uint32_t block_size);
 
-  std::vector<std::vector<Piece>> pieces_;  ///< Of each volume, in order.
+  std::vector<std::uint64_t> starts_;  ///< Of each volume, unless gaps were closed.
+  /// Otherwise the stretches that move as one, which may be as many as the requests. Each is kept
+  /// as a request with its volume and first offset, whose `length` is where it is placed.
+  std::shared_ptr<const Spool> pieces_;
   std::uint64_t end_ = 0;
-  bool compacted_ = false;
 };
 
 }  // namespace peerlane::traces

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
@@ -15,6 +16,7 @@ namespace {
 
 constexpr std::size_t kRunsPerMerge = 64;
 constexpr std::size_t kRequestsPerRead = 512;
+constexpr std::size_t kRequestsPerSearch = 64;
 
 }  // namespace
 
@@ -139,6 +141,33 @@ void Spool::finish() {
     runs_ = std::move(merged_runs);
   }
   batch_.shrink_to_fit();
+  if (order_ == Order::address) take_signposts();
+}
+
+void Spool::take_signposts() {
+  stride_ = std::max<std::uint64_t>(kRequestsPerSearch, file_->size() / batch_size_ + 1);
+  for (std::uint64_t index = 0; index < file_->size(); index += stride_) {
+    file_->load(index, {&signposts_.emplace_back(), 1});
+  }
+}
+
+Request Spool::floor(const Request& key) const {
+  const auto last_in = [&](std::span<const Request> requests) {
+    const auto not_after = [&](const Request& request) { return !before(key, request); };
+    return std::partition_point(requests.begin(), requests.end(), not_after) - requests.begin() - 1;
+  };
+  if (!file_) return batch_[last_in(batch_)];
+  std::uint64_t low = last_in(signposts_) * stride_;
+  std::uint64_t high = std::min(low + stride_, file_->size());
+  std::array<Request, kRequestsPerSearch> near;
+  while (high - low > near.size()) {
+    const std::uint64_t middle = low + (high - low) / 2;
+    file_->load(middle, {near.data(), 1});
+    (before(key, near[0]) ? high : low) = middle;
+  }
+  const std::span<Request> loaded(near.data(), high - low);
+  file_->load(low, loaded);
+  return loaded[last_in(loaded)];
 }
 
 void Spool::merge(std::size_t first_run, std::size_t end_run, File& to) {

@@ -30,6 +30,8 @@ class Spool {
   void finish();
   /// A pass in order, with `origin` taken from every time. Moving the spool does not disturb it.
   [[nodiscard]] std::unique_ptr<Cursor> cursor(std::chrono::nanoseconds origin = {}) const;
+  /// In Order::address, the last request that does not come after `key`. There must be one.
+  [[nodiscard]] Request floor(const Request& key) const;
 
  private:
   class File;
@@ -38,6 +40,7 @@ class Spool {
   [[nodiscard]] bool before(const Request& a, const Request& b) const;
   void sort_batch();
   void spill();
+  void take_signposts();
   void merge(std::size_t first_run, std::size_t end_run, File& to);
 
   Order order_;
@@ -46,6 +49,8 @@ class Spool {
   std::unique_ptr<File> file_;
   std::vector<std::uint64_t> runs_;  ///< Where each sorted stretch of the file starts.
   Request last_spilled_;
+  std::vector<Request> signposts_;  ///< Every `stride_`th request of the finished file.
+  std::uint64_t stride_ = 1;
 };
 
 /// The requests that touch a byte, in Order::address.

@@ -6,4 +6,3 @@ peerlane_test(traces_test
 find_package(benchmark REQUIRED)
 add_executable(trace_benchmark trace_benchmark.cpp)
 target_link_libraries(trace_benchmark PRIVATE peerlane_traces benchmark::benchmark_main fmt::fmt)
-target_compile_options(trace_benchmark PRIVATE -O0)

@@ -24,6 +24,18 @@ TEST(Spool, SortsStablyThroughAnyNumberOfMerges) {
   }
 }
 
+TEST(Spool, FindsTheFloorInMemoryAndInItsFile) {
+  for (const std::size_t batch : {4, 100, 5000}) {
+    Spool spool(Spool::Order::address, batch);
+    for (std::uint32_t i = 0; i < 2000; ++i) spool.add({.offset = i / 2 * 3, .volume = i % 2});
+    spool.finish();
+    for (std::uint32_t i = 0; i < 6000; ++i) {
+      const Request found = spool.floor({.offset = i / 2, .volume = i % 2});
+      ASSERT_TRUE(found == (Request{.offset = i / 6 * 3, .volume = i % 2})) << batch << ' ' << i;
+    }
+  }
+}
+
 TEST(Spool, ServesSeveralPassesAtOnce) {
   Spool spool(Spool::Order::time, 16);
   for (std::uint64_t i = 0; i < 2000; ++i) spool.add({.offset = i});

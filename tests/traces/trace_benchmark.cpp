@@ -10,7 +10,7 @@
 #include <cstdlib>
 #include <stdexcept>
 
-#include "traces/trace.hpp"
+#include "traces/placement.hpp"
 
 namespace peerlane::traces {
 namespace {
@@ -68,11 +68,15 @@ class GeneratedTrace {
   GeneratedTrace& operator=(const GeneratedTrace&) = delete;
   ~GeneratedTrace() { std::fclose(file_); }
 
-  /// Reads it, passes over its requests in order, and returns their number.
-  [[nodiscard]] std::int64_t read() const {
+  /// Reads it, places its requests in order, and returns their number.
+  [[nodiscard]] std::int64_t read(std::uint64_t capacity = ~std::uint64_t{0}) const {
     const Trace trace({fmt::format("/proc/self/fd/{}", fileno(file_))});
     std::int64_t requests = 0;
-    for (const auto cursor = trace.cursor(); cursor->next();) ++requests;
+    const Placement placement(trace, capacity, 512);
+    for (const auto cursor = trace.cursor();
+         const std::optional<Request> request = cursor->next();) {
+      if (placement.offset_of(*request) < capacity) ++requests;
+    }
     return requests;
   }
 
@@ -89,13 +93,14 @@ void read_speed(benchmark::State& state) {
   state.SetItemsProcessed(requests);
 }
 
-/// Reads in a process of its own, whose peak is then the reader's alone.
+/// Reads in a process of its own, whose peak is then the reader's alone. The second argument is the
+/// capacity in GiB. The offsets span 512 GiB, so with less a gap is closed for nearly each request.
 void unsorted_memory(benchmark::State& state) {
   const GeneratedTrace trace(kShapes[0], state.range(0), false);
   rusage usage{};
   while (state.KeepRunning()) {
     const pid_t child = fork();
-    if (child == 0) std::_Exit(trace.read() == state.range(0) ? 0 : 1);
+    if (child == 0) std::_Exit(trace.read(state.range(1) << 30) == state.range(0) ? 0 : 1);
     int status = 1;
     if (child > 0) wait4(child, &status, 0, &usage);
     if (status != 0) state.SkipWithError("the reader failed");
@@ -107,8 +112,7 @@ void unsorted_memory(benchmark::State& state) {
 }
 
 BENCHMARK(unsorted_memory)
-    ->Arg(1'000'000)
-    ->Arg(10'000'000)
+    ->ArgsProduct({{1'000'000, 10'000'000}, {1024, 64}})
     ->Iterations(1)
     ->Unit(benchmark::kMillisecond);
 BENCHMARK(read_speed)
