@@ -36,6 +36,16 @@ TEST(Formats, BlockLogsFallBackFromQueueToDispatchToCompletion) {
   EXPECT_TRUE(says(refusal(completed, {.events = "queue"}), {"no requests", "1 completion"}));
 }
 
+TEST(Formats, BlkparseColumnsMayShift) {
+  // Some lines have their rwbs where the line before had its event.
+  const std::string text =
+      "8,0 0 1 0.1 12345  G R 1 + 1 [x]\n8,0 0 2 0.2 12345  Q R 1 + 1 [x]\n"
+      "8,0 0 3 0.3 12  Q  W 2 + 1 [x]\n8,0 0 4 0.4 12345  G D 3 + 1 [x]\n"
+      "8,0 0 5 0.5 12  Q  R 4 + 1 [x]\n";
+  EXPECT_EQ(listing(read_text(text)),
+            "0 R 8,0 512 512\n100000000 W 8,0 1024 512\n300000000 R 8,0 2048 512\n");
+}
+
 TEST(Formats, WhatIsLeftOutIsSaid) {
   const auto notes = [](const char* name) {
     return notes_of(read_text(example_of(name).contents));

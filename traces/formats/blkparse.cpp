@@ -108,23 +108,42 @@ Fit fit_blkparse(const Sample& sample, const ReadOptions& /*options*/) {
   return fit_lines(sample, is_blkparse_event);
 }
 
-void read_blkparse(Files& files, const ReadOptions& options, Collector& collector) {
-  BlockEvents events(options, collector);
-  while (Input* input = files.next()) {
-    Lines lines(*input, is_blkparse_event, collector);
-    while (const std::optional<std::string_view> text = lines.next()) {
-      if (const std::optional<BlkparseLine> line = split_blkparse_line(*text)) {
-        const std::optional<BlockEvent> event = blkparse_event(*input, line->event);
-        if (event && events.wants(*event)) add_blkparse_event(*input, *line, *event, events);
-      } else if (text->starts_with('#')) {
-        if (text->find(" + ") != std::string_view::npos)
-          collector.leave_out("event", "that a '#' comments out");
-      } else if (!is_blkparse_summary(*text)) {
-        input->fail("line", *text,
-                    "an event: device, CPU, sequence, time, process, event, rwbs, sector + count");
-      }
+/// Whether an event's letter stands at `column`, two blanks after the process. blkparse aligns its
+/// columns, so most lines are known to be of no use without being taken apart.
+bool has_event_at(std::string_view line, std::size_t column) {
+  return column > 3 && column + 1 < line.size() && is_digit(line[0]) &&
+         is_digit(line[column - 3]) && line.substr(column - 2, 2) == "  " && line[column] >= 'A' &&
+         line[column + 1] == ' ';
+}
+
+void read_blkparse_file(Input& input, BlockEvents& events, Collector& collector) {
+  constexpr std::string_view kExpected =
+      "an event: device, CPU, sequence, time, process, event, rwbs, sector + count";
+  Lines lines(input, is_blkparse_event, collector);
+  std::size_t column = 0;
+  while (const std::optional<std::string_view> text = lines.next()) {
+    const bool aligned = has_event_at(*text, column);
+    std::optional<BlkparseLine> line = aligned ? std::nullopt : split_blkparse_line(*text);
+    if (line) column = line->event.data() - text->data();
+    if (aligned || line) {
+      const std::optional<BlockEvent> event =
+          blkparse_event(input, line ? line->event : text->substr(column, 1));
+      if (!event || !events.wants(*event)) continue;
+      if (!line) line = split_blkparse_line(*text);
+      if (!line) input.fail("line", *text, kExpected);
+      add_blkparse_event(input, *line, *event, events);
+    } else if (text->starts_with('#')) {
+      if (text->find(" + ") != std::string_view::npos)
+        collector.leave_out("event", "that a '#' comments out");
+    } else if (!is_blkparse_summary(*text)) {
+      input.fail("line", *text, kExpected);
     }
   }
+}
+
+void read_blkparse(Files& files, const ReadOptions& options, Collector& collector) {
+  BlockEvents events(options, collector);
+  while (Input* input = files.next()) read_blkparse_file(*input, events, collector);
   events.finish();
 }
 

@@ -39,21 +39,26 @@ std::optional<Wide> number_in(const JsonValue& value) {
   return parse_scaled(string_in(*value), 1);
 }
 
+JsonValue* pfw_argument(std::string_view key, PfwEvent& event) {
+  if (key == "ret") return &event.result;
+  if (key == "fd") return &event.descriptor;
+  if (key == "fhash") return &event.file_hash;
+  if (key == "count") return &event.count;
+  if (key == "offset") return &event.offset;
+  if (key == "flags") return &event.flags;
+  if (key == "fname" || key == "filename") return &event.file_name;
+  if (key == "name") return &event.label;
+  return key == "value" ? &event.value : nullptr;
+}
+
 void take_pfw_arguments(simdjson::dom::object arguments, PfwEvent& event) {
-  for (const auto [key, value] : arguments) {
-    if (key == "ret") event.result = value;
-    if (key == "count") event.count = value;
-    if (key == "offset") event.offset = value;
-    if (key == "fd") event.descriptor = value;
-    if (key == "flags") event.flags = value;
-    if (key == "fhash") event.file_hash = value;
-    if (key == "fname" || key == "filename") event.file_name = value;
-    if (key == "name") event.label = value;
-    if (key == "value") event.value = value;
+  for (auto member = arguments.begin(); member != arguments.end(); ++member) {
+    if (JsonValue* value = pfw_argument(member.key(), event)) *value = member.value();
   }
 }
 
-PfwEvent pfw_event(simdjson::dom::object object) {
+/// Flattened, since the compiler would otherwise compare each name with each word by a call.
+[[gnu::flatten]] PfwEvent pfw_event(simdjson::dom::object object) {
   PfwEvent event;
   for (const auto [key, value] : object) {
     if (key == "name") event.name = string_in(value);
