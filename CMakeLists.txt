@@ -16,6 +16,7 @@ include(cmake/Targets.cmake)
 include(cmake/Kernels.cmake)
 
 add_subdirectory(drivers)
+add_subdirectory(models)
 add_subdirectory(traces)
 
 if(PEERLANE_TESTS)

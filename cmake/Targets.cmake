@@ -19,8 +19,8 @@ add_library(peerlane_options INTERFACE)
 target_include_directories(peerlane_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(peerlane_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>"
-  # GCC 12 reports overlaps that do not exist inside std::string.
-  "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>"
+  # GCC 12 reports overlaps that do not exist inside std::string, and takes batched files for headers.
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict;-Wno-subobject-linkage>"
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${PEERLANE_WERROR}>>:-Werror>")
 if(PEERLANE_SANITIZE)
   target_compile_options(peerlane_options INTERFACE
@@ -33,4 +33,16 @@ function(peerlane_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
   add_library(${name} STATIC ${arg_SOURCES})
   target_link_libraries(${name} PUBLIC peerlane_options ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+endfunction()
+
+# Compiles the target's files of each folder as one. They then share their headers' cost, and calls
+# between them are inlined.
+function(peerlane_batch_by_folder name)
+  get_target_property(sources ${name} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP "${folder}")
+  endforeach()
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endfunction()

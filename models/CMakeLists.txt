@@ -1,0 +1,9 @@
+find_package(tsl-robin-map REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS core/*.cpp gpu/*.cpp host/*.cpp media/*.cpp nvme/*.cpp pcie/*.cpp)
+file(GLOB systemc_sources CONFIGURE_DEPENDS systemc/*.cpp)
+peerlane_library(peerlane_models
+  SOURCES ${sources} ${systemc_sources}
+  PUBLIC peerlane_drivers tsl::robin_map
+  PRIVATE fmt::fmt PkgConfig::SystemC)
+peerlane_batch_by_folder(peerlane_models)

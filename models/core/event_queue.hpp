@@ -1,0 +1,114 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <type_traits>
+#include <vector>
+
+#include "models/core/time.hpp"
+
+namespace peerlane::models {
+
+/// The models' only notion of time. SystemC runs it in simulation, and the wall clock in `hil`.
+///
+/// Events run in order of time, then of rank. They cannot be cancelled: a handler checks whether
+/// it is still wanted.
+class EventQueue {
+ public:
+  /// Ranks from here up run after all of an instant's events that were scheduled by `at`.
+  static constexpr std::uint64_t kLateRank = std::uint64_t{1} << 63;
+  static constexpr std::uint64_t kLastRank = ~std::uint64_t{0};
+
+  EventQueue();
+
+  [[nodiscard]] Time now() const { return now_; }
+
+  /// Calls `(object.*Method)()` at `time`, after the events that this scheduled earlier.
+  template <auto Method, class T>
+  void at(Time time, T& object) {
+    push(time, sequence_++, &call<Method, T, void>, &object, nullptr);
+  }
+  /// The same for `(object.*Method)(argument)`.
+  template <auto Method, class T, class Argument>
+  void at(Time time, T& object, Argument& argument) {
+    at_rank<Method>(time, sequence_++, object, argument);
+  }
+  template <auto Method, class T, class Argument>
+  void at_rank(Time time, std::uint64_t rank, T& object, Argument& argument) {
+    push(time, rank, &call<Method, T, Argument>, &object, &argument);
+  }
+
+  /// The time of the earliest event, or kNever.
+  [[nodiscard]] Time next() const;
+
+  /// Runs the events up to and including `limit`, which the clock then shows unless it is kNever.
+  /// Returns false when `stop` was called or `budget` events have run.
+  bool run(Time limit, std::int64_t budget = INT64_MAX);
+  /// Ends `run` after the current event.
+  void stop() { budget_ = 0; }
+
+  /// Moves the clock forward to `time`, before which no event is due.
+  void catch_up(Time time) { now_ = std::max(now_, time); }
+
+  /// For a handler that would schedule itself at `time`: moves the clock there if nothing else
+  /// comes first, and says whether it did.
+  bool skip_to(Time time) {
+    if (time > limit_ || budget_ <= 0) return false;
+    if (near_.empty()) refill(time);
+    if (!near_.empty() && near_.front().time <= time) return false;
+    --budget_;
+    now_ = time;
+    return true;
+  }
+
+ private:
+  using Handler = void (*)(void* object, void* argument);
+
+  struct Event {
+    Time time;
+    std::uint64_t rank;
+    Handler handler;
+    void* object;
+    void* argument;
+  };
+  struct Node {
+    Event event;
+    std::uint32_t next;
+  };
+
+  static constexpr unsigned kSlotShift = 13;  ///< A slot of the wheel spans about 8 ns.
+  static constexpr std::int64_t kSlots = 64 * 64;
+
+  template <auto Method, class T, class Argument>
+  static void call(void* object, [[maybe_unused]] void* argument) {
+    if constexpr (std::is_void_v<Argument>) {
+      (static_cast<T*>(object)->*Method)();
+    } else {
+      (static_cast<T*>(object)->*Method)(*static_cast<Argument*>(argument));
+    }
+  }
+
+  static std::int64_t slot_of(Time time) { return time.count() >> kSlotShift; }
+  void push(Time time, std::uint64_t rank, Handler handler, void* object, void* argument);
+  [[nodiscard]] std::int64_t next_wheel_slot() const;
+  void refill(Time limit);
+
+  // A timing wheel of unsorted slots lies between two heaps. `near_` holds every event up to the
+  // slot `cursor_`, and `far_` those that lay beyond the wheel when they were scheduled.
+  std::vector<Event> near_;
+  std::vector<Event> far_;
+  std::vector<Node> nodes_;  ///< Node 0 ends a list.
+  std::uint32_t free_node_ = 0;
+  std::array<std::uint32_t, kSlots> wheel_{};
+  std::array<std::uint64_t, kSlots / 64> occupied_{};
+  std::uint64_t occupied_words_ = 0;
+  std::int64_t cursor_ = 0;
+
+  Time now_{};
+  Time limit_{};
+  std::int64_t budget_ = 0;
+  std::uint64_t sequence_ = 0;
+};
+
+}  // namespace peerlane::models

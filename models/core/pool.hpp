@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+namespace peerlane::models {
+
+/// Objects that are reused, the latest first, and live as long as the pool. One that comes back
+/// keeps the state that it was given back with.
+template <class T>
+class Pool {
+ public:
+  template <class... Arguments>
+  T& take(Arguments&&... arguments) {
+    if (free_.empty()) {
+      return *all_.emplace_back(std::make_unique<T>(std::forward<Arguments>(arguments)...));
+    }
+    T& object = *free_.back();
+    free_.pop_back();
+    return object;
+  }
+
+  void give_back(T& object) { free_.push_back(&object); }
+
+  [[nodiscard]] std::size_t in_use() const { return all_.size() - free_.size(); }
+  /// In the order of their making, whether in use or not.
+  [[nodiscard]] const std::vector<std::unique_ptr<T>>& all() const { return all_; }
+
+ private:
+  std::vector<std::unique_ptr<T>> all_;
+  std::vector<T*> free_;
+};
+
+/// A first-in, first-out line of objects that have a member `T* next`.
+template <class T>
+class Line {
+ public:
+  [[nodiscard]] bool empty() const { return first_ == nullptr; }
+  [[nodiscard]] T& front() const { return *first_; }
+
+  void push(T& object) {
+    object.next = nullptr;
+    (empty() ? first_ : last_->next) = &object;
+    last_ = &object;
+  }
+
+  T& pop() {
+    T& object = *first_;
+    first_ = object.next;
+    return object;
+  }
+
+ private:
+  T* first_ = nullptr;
+  T* last_ = nullptr;
+};
+
+}  // namespace peerlane::models

@@ -1,0 +1,41 @@
+#include "models/gpu/config.hpp"
+
+namespace peerlane::models {
+
+void declare(Parameters& parameters, GpuConfig& config) {
+  using enum Provenance;
+  ProcessorConfig& gpu = config.processor;
+  declare(parameters, config.link);
+  declare(parameters, config.endpoint);
+  parameters.count({"multiprocessors", datasheet, "Streaming multiprocessors."},
+                   gpu.multiprocessors, 1, 1024);
+  parameters.count({"threads_per_multiprocessor", datasheet, "The most that are resident."},
+                   gpu.threads_per_multiprocessor, 32, 4096);
+  parameters.count({"blocks_per_multiprocessor", datasheet, "The most that are resident."},
+                   gpu.blocks_per_multiprocessor, 1, 128);
+  parameters.size({"memory", datasheet, "All of it can be mapped for peers."}, gpu.memory, kMiB,
+                  512 * kGiB);
+  parameters.size({"stack_size", assumed,
+                   "Of the fiber that runs one thread. Only what is touched costs memory."},
+                  gpu.stack_size, 16 * kKiB, 16 * kMiB);
+  parameters.time({"launch_time", assumed, "From a launch until its first threads run."},
+                  gpu.launch);
+  parameters.time({"load_time", measured, "An atomic load of GPU memory."}, gpu.load);
+  parameters.time({"host_load_time", measured, "An atomic load of host memory."}, gpu.host_load);
+  parameters.time({"store_time", assumed, "Issuing a store, which nothing waits for."}, gpu.store);
+  parameters.time({"atomic_time", measured, "A read-modify-write."}, gpu.atomic);
+  parameters.rate({"atomic_rate", measured, "Read-modify-writes of one word, which take turns."},
+                  gpu.atomic_rate);
+  parameters.time({"block_fence_time", assumed, "A fence or a release at block scope."},
+                  gpu.block_fence);
+  parameters.time({"device_fence_time", measured, "The same at device scope."}, gpu.device_fence);
+  parameters.time({"system_fence_time", measured, "The same at system scope."}, gpu.system_fence);
+  parameters.time({"register_store_time", assumed, "Issuing a store to a device's register."},
+                  gpu.register_store);
+  parameters.time({"barrier_time", assumed, "__syncthreads, once all have arrived."}, gpu.barrier);
+  parameters.time(
+      {"warp_operation_time", assumed, "A vote, shuffle or match, once all have arrived."},
+      gpu.warp_operation);
+}
+
+}  // namespace peerlane::models

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "drivers/gpu/arithmetic.hpp"
+#include "models/core/parameters.hpp"
+#include "models/pcie/config.hpp"
+
+namespace peerlane::models {
+
+/// What runs kernels, and what each of their operations costs the thread.
+struct ProcessorConfig {
+  std::uint32_t multiprocessors = 108;
+  std::uint32_t threads_per_multiprocessor = 2048;
+  std::uint32_t blocks_per_multiprocessor = 32;
+  std::uint64_t memory = 80 * kGiB;
+  std::uint64_t stack_size = 32 * kKiB;
+  Time launch = 4us;
+  Time load = 155ns;
+  Time host_load = 1223ns;
+  Time store = 4ns;
+  Time atomic = 269ns;
+  Rate atomic_rate{1363e6};
+  Time block_fence = 20ns;
+  Time device_fence = 300ns;
+  Time system_fence = 504ns;
+  Time register_store = 4ns;
+  Time barrier = 20ns;
+  Time warp_operation = 15ns;
+  Time task_switch{};  ///< On a CPU, where threads take turns on a core.
+};
+
+struct GpuConfig {
+  pcie::LinkConfig link;
+  pcie::EndpointConfig endpoint{.read_latency = 400ns, .write_latency = 150ns};
+  ProcessorConfig processor;
+};
+
+void declare(Parameters& parameters, GpuConfig& config);
+
+}  // namespace peerlane::models

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <exception>
+#include <list>
+
+#include "drivers/gpu/host.hpp"
+#include "models/gpu/config.hpp"
+#include "models/gpu/thread.hpp"
+#include "models/host/memory.hpp"
+
+namespace peerlane::models {
+
+/// A GPU, or the host's cores, running kernels as one fiber a thread.
+///
+/// Only atomics, fences, register stores, waits and synchronisation take time. Arithmetic, plain
+/// loads and stores, caches and the issue of instructions take none, and polling makes no traffic.
+class Processor {
+ public:
+  /// The parts of the machine that a processor touches.
+  struct Site {
+    Context& context;
+    WatchTable& watches;
+    pcie::Endpoint& endpoint;
+    const BusMemory& host_memory;
+  };
+
+  /// With `cores`, it is a CPU: all threads are resident, and take turns on that many cores.
+  Processor(const Site& site, const ProcessorConfig& config, std::uint32_t cores = 0);
+  Processor(const Processor&) = delete;
+  Processor& operator=(const Processor&) = delete;
+
+  /// Launches run one after another, as on one stream. Throws InputError on an impossible grid.
+  void launch(const gpu::Kernel& kernel, gpu::Grid grid, const void* arguments);
+  [[nodiscard]] bool running() const { return !runs_.empty(); }
+
+  /// Ends the waits that `word`, which the host has set, cancels.
+  void cancel_waits(const std::uint64_t* word);
+  /// Wakes the threads whose word a plain store has changed. Returns whether there were any.
+  bool recheck_waits();
+  /// Which threads wait, and where.
+  [[nodiscard]] std::string describe_waits() const;
+
+  // The hooks of drivers/gpu/hooks.hpp, called on the thread's fiber. operations.cpp has these,
+  std::uint64_t load(Thread& thread, const gpu::hooks::Access& access);
+  void store(Thread& thread, const gpu::hooks::Access& access, std::uint64_t value);
+  template <class Change>
+  std::uint64_t modify(Thread& thread, const gpu::hooks::Access& access, Change change);
+  void fence(Thread& thread, gpu::Order order, gpu::Scope scope);
+  void store_register(Thread& thread, gpu::Register target, std::uint32_t value);
+  gpu::Woken wait(Thread& thread, const gpu::Watch& first, const gpu::Watch& second,
+                  const gpu::Limit& limit);
+  void sleep_until(Thread& thread, Time time);
+  void wake_host() { events_.stop(); }
+  /// Ends a `wait`.
+  void wake(Thread& thread, gpu::Woken why);
+  /// Lets everything happen that comes before the thread's clock.
+  void catch_up(Thread& thread) {
+    if (events_.skip_to(thread.clock)) return;
+    schedule(thread);
+    thread.fiber.suspend();
+  }
+
+  // and collectives.cpp these.
+  gpu::Votes barrier(Thread& thread, bool vote);
+  gpu::Lanes gather(Thread& thread, std::uint32_t mask, std::uint64_t value);
+  std::uint32_t active_lanes(Thread& thread);
+
+ private:
+  static void run_threads(void* thread);
+  void start_run();
+  void start_block(KernelRun& run, std::uint32_t multiprocessor);
+  void end_thread(Thread& thread);
+  void schedule(Thread& thread) {
+    events_.at_rank<&Processor::resume>(thread.clock, thread.rank, *this, thread);
+  }
+  void resume(Thread& thread);
+  /// Suspends the thread until `unpark`.
+  void park(Thread& thread, Thread::State state);
+  void unpark(Thread& thread, Time time);
+  void leave_core(Thread& thread);
+
+  void begin_access(Thread& thread, const gpu::hooks::Access& access);
+  [[nodiscard]] Time load_time(const void* word, gpu::Scope scope) const;
+  [[nodiscard]] Time fence_time(gpu::Scope scope) const;
+  Time atomic_delay(const void* word);
+  [[nodiscard]] Time time_to_see(const gpu::Watch& watch) const;
+  void set_alarm(Thread& thread);
+  void ring_alarm(Thread& thread);
+  void end_sleep(Thread& thread);
+
+  void release_barrier(Block& block);
+  void release_lanes(Warp& warp, std::uint32_t mask);
+  void count_lanes(Warp& warp);
+
+  EventQueue& events_;
+  WatchTable& watches_;
+  pcie::Endpoint& endpoint_;
+  const BusMemory& host_memory_;
+  const ProcessorConfig& config_;
+  std::uint64_t rank_seed_;
+
+  std::list<KernelRun> runs_;
+  std::uint64_t launches_ = 0;
+  std::vector<Core> cores_;
+  gpu::StackPool stacks_;
+  Pool<Block> blocks_;
+  Pool<Thread> threads_;
+  FlatMap<Time> atomics_;  ///< When each contended word is free again.
+  std::exception_ptr failure_;
+};
+
+}  // namespace peerlane::models

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "drivers/gpu/fiber.hpp"
+#include "drivers/gpu/hooks.hpp"
+#include "drivers/gpu/kernel.hpp"
+#include "models/core/meters.hpp"
+#include "models/gpu/watch_table.hpp"
+
+namespace peerlane::models {
+
+class Processor;
+struct Thread;
+
+/// One launch.
+struct KernelRun {
+  gpu::Entry entry;
+  std::shared_ptr<std::byte> arguments;
+  gpu::Dim3 blocks;
+  gpu::Dim3 threads;
+  std::uint64_t number = 0;  ///< Among the processor's launches.
+  std::uint64_t started_blocks = 0;
+  std::uint64_t finished_blocks = 0;
+};
+
+struct Warp {
+  std::uint32_t live = 0;
+  std::uint32_t gathered = 0;      ///< The lanes of `gathering`.
+  std::vector<Thread*> gathering;  ///< Lanes that wait in a `*_sync` operation.
+  std::vector<Thread*> counting;   ///< Lanes that wait in `__activemask` for the instant to end.
+};
+
+/// A resident block.
+struct Block {
+  KernelRun* run = nullptr;
+  std::uint32_t multiprocessor = 0;
+  std::uint32_t live = 0;
+  std::vector<Warp> warps;
+  std::vector<Thread*> at_barrier;
+};
+
+/// A CPU core. A thread keeps it until it waits.
+struct Core {
+  bool taken = false;
+  Time since{};
+  Time busy{};
+  Line<Thread> ready;
+};
+
+/// One thread of a kernel. The object and its fiber serve one thread after another.
+struct Thread {
+  enum class State : std::uint8_t { idle, runnable, watching, synchronising };
+
+  struct Waiter : WatchTable::Waiter {
+    void satisfied() override;
+    Thread* thread = nullptr;
+  };
+
+  Thread(Processor& owner, gpu::StackPool& stacks, gpu::Fiber::Body body)
+      : processor(owner), fiber(stacks.take(), body, this) {
+    for (Waiter& waiter : waiters) waiter.thread = this;
+  }
+
+  /// Its rank in the grid.
+  [[nodiscard]] std::uint64_t index() const;
+
+  Processor& processor;
+  gpu::Fiber fiber;
+  /// When its next operation takes effect. It runs ahead of the events by the costs it has paid.
+  Time clock{};
+  std::uint64_t rank = 0;  ///< Among the threads of one instant, drawn from the seed.
+  State state = State::idle;
+  gpu::Woken woken = gpu::Woken::first;
+  std::uint16_t unmetered = 0;
+  Core* core = nullptr;
+  Thread* next = nullptr;
+  gpu::Coordinates coordinates;
+  Block* block = nullptr;
+  Warp* warp = nullptr;
+
+  // What it waits for.
+  gpu::Site site;
+  const std::uint64_t* cancel = nullptr;
+  Time deadline = kNever;
+  Time alarm = kNever;  ///< When its pending alarm event is due.
+  std::array<Waiter, 2> waiters;
+  std::uint32_t lane_mask = 0;
+  std::uint64_t offered = 0;  ///< To a barrier or a warp operation.
+  void* answer = nullptr;     ///< Where that operation's result goes.
+};
+
+/// The thread whose fiber is running.
+inline thread_local constinit Thread* current_thread = nullptr;
+
+}  // namespace peerlane::models

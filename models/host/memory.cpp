@@ -1,0 +1,115 @@
+#include "models/host/memory.hpp"
+
+#include <fmt/core.h>
+
+#include <bit>
+
+#include "drivers/errors.hpp"
+#include "drivers/gpu/pages.hpp"
+#include "drivers/nvme/wire.hpp"
+#include "models/core/units.hpp"
+#include "models/gpu/watch_table.hpp"
+
+namespace peerlane::models {
+namespace {
+
+// The nth page to be mapped lies at n * kScatter in the window, modulo its pages.
+constexpr std::uint64_t kWindowPages = std::uint64_t{1} << 28;
+constexpr std::uint64_t kScatter = kGolden;
+constexpr std::uint64_t kGather = 0xf1de83e19937733d;
+static_assert(kScatter * kGather == 1);
+
+}  // namespace
+
+BusMemory::BusMemory(Context& context, WatchTable& watches, pcie::Endpoint& endpoint,
+                     std::uint64_t capacity, std::uint64_t page_size)
+    : context_(context),
+      watches_(watches),
+      name_(endpoint.name()),
+      capacity_(capacity),
+      page_size_(page_size),
+      window_(endpoint.claim(kWindowPages * page_size, *this)) {}
+
+std::shared_ptr<std::byte> BusMemory::allocate(std::uint64_t bytes) {
+  std::erase_if(allocations_, [](const Allocation& one) { return one.alive.expired(); });
+  std::uint64_t used = 0;
+  for (const Allocation& one : allocations_) used += one.bytes;
+  if (bytes > capacity_ - used) {
+    throw InputError(fmt::format("{} has {} of memory, {} of it free, and the run needs {} more",
+                                 name_, format_size(capacity_), format_size(capacity_ - used),
+                                 format_size(bytes)));
+  }
+  std::shared_ptr<std::byte> memory =
+      gpu::reserve_pages(align_up(std::max<std::uint64_t>(bytes, 1), nvme::kPageSize));
+  const auto start = reinterpret_cast<std::uintptr_t>(memory.get());
+  allocations_.insert(
+      std::partition_point(allocations_.begin(), allocations_.end(),
+                           [&](const Allocation& one) { return one.start < start; }),
+      {start, bytes, memory});
+  return memory;
+}
+
+bool BusMemory::holds(const void* pointer) const {
+  const auto address = reinterpret_cast<std::uintptr_t>(pointer);
+  const auto found =
+      std::partition_point(allocations_.begin(), allocations_.end(),
+                           [&](const Allocation& one) { return one.start + one.bytes <= address; });
+  return found != allocations_.end() && found->start <= address && !found->alive.expired();
+}
+
+nvme::DmaMapping BusMemory::map(const gpu::Memory& memory) {
+  nvme::DmaMapping mapping{page_size_};
+  const std::size_t first = pages_->size();
+  const std::uint64_t size = align_up(memory.size, nvme::kPageSize);
+  if (first + divide_up(size, page_size_) > kWindowPages)
+    throw InputError(name_ + " has no bus addresses left");
+  for (std::uint64_t at = 0; at < size; at += page_size_) {
+    mapping.pages.push_back(window_ + pages_->size() * kScatter % kWindowPages * page_size_);
+    pages_->emplace_back(memory.bytes.get() + at, std::min(page_size_, size - at));
+  }
+  mapping.lease = {nullptr,
+                   [pages = pages_, first, end = pages_->size(), held = memory.bytes](void*) {
+                     for (std::size_t page = first; page < end; ++page) (*pages)[page] = {};
+                   }};
+  return mapping;
+}
+
+template <class Use>
+bool BusMemory::access(const pcie::Endpoint& requester, const char* verb, BusAddress address,
+                       std::size_t bytes, Use use) {
+  for (std::size_t done = 0; done < bytes;) {
+    const std::uint64_t offset = raw(address) + done - raw(window_);
+    const std::uint64_t slot = offset >> std::countr_zero(page_size_);
+    const std::uint64_t page = slot * kGather % kWindowPages;
+    const std::uint64_t within = offset & (page_size_ - 1);
+    if (slot >= kWindowPages || page >= pages_->size() || within >= (*pages_)[page].size()) {
+      context_.violation("dma.unmapped",
+                         fmt::format("{} {} {} bytes at bus address {:#x}, where nothing is mapped",
+                                     requester.name(), verb, bytes - done, raw(address) + done));
+      return false;
+    }
+    const std::size_t part = std::min(bytes - done, (*pages_)[page].size() - within);
+    use((*pages_)[page].data() + within, done, part);
+    done += part;
+  }
+  return true;
+}
+
+bool BusMemory::read(const pcie::Endpoint& requester, BusAddress address,
+                     std::span<std::byte> data) {
+  return access(requester, "read", address, data.size(),
+                [&](const std::byte* memory, std::size_t at, std::size_t bytes) {
+                  std::memcpy(&data[at], memory, bytes);
+                });
+}
+
+bool BusMemory::write(const pcie::Endpoint& requester, BusAddress address,
+                      std::span<const std::byte> data) {
+  return access(requester, "wrote", address, data.size(),
+                [&](std::byte* memory, std::size_t at, std::size_t bytes) {
+                  std::memcpy(memory, &data[at], bytes);
+                  watches_.written(memory, bytes);
+                });
+}
+
+}  // namespace peerlane::models

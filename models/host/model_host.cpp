@@ -1,0 +1,80 @@
+#include "models/host/model_host.hpp"
+
+#include "drivers/errors.hpp"
+
+namespace peerlane::models {
+namespace {
+
+/// The host program gets a turn after this many events, some hundredths of a second.
+constexpr std::int64_t kEventsPerTurn = 200'000;
+
+}  // namespace
+
+void ModelHost::transact(pcie::Endpoint& endpoint, bool write, BusAddress address,
+                         std::span<std::byte> data) {
+  struct Awaited : pcie::Transfer {
+    void done() override {
+      ended = true;
+      events->stop();
+    }
+    EventQueue* events = nullptr;
+    bool ended = false;
+  } transfer;
+  transfer.events = &simulation_.context().events;
+  transfer.write = write;
+  transfer.address = address;
+  transfer.data = data;
+  endpoint.start(transfer);
+  while (!transfer.ended) {
+    if (!simulation_.run(kNever, kEventsPerTurn))
+      throw std::logic_error("the fabric lost a transfer");
+  }
+}
+
+gpu::Memory ModelHost::allocate(std::size_t bytes, gpu::Location location) {
+  if (!running())
+    std::erase_if(allocations_, [](const auto& held) { return held.use_count() == 1; });
+  return {allocations_.emplace_back(memory(location).allocate(bytes)), bytes, location};
+}
+
+void ModelHost::write(void* to, const void* from, std::size_t bytes) {
+  if (bytes == 0) return;
+  std::memcpy(to, from, bytes);
+  watches_.written(to, bytes);
+}
+
+void ModelHost::read(void* to, const void* from, std::size_t bytes) {
+  if (bytes != 0) std::memcpy(to, from, bytes);
+}
+
+void ModelHost::signal(std::uint64_t* word, std::uint64_t value, gpu::Location location) {
+  *word = value;
+  if (location == gpu::Location::device && value != 0) processor_.cancel_waits(word);
+  watches_.written(word, sizeof(*word));
+}
+
+void ModelHost::launch(const gpu::Kernel& kernel, gpu::Grid grid, const void* arguments) {
+  processor_.launch(kernel, grid, arguments);
+}
+
+Nanoseconds ModelHost::now() {
+  return std::chrono::floor<Nanoseconds>(simulation_.context().now());
+}
+
+void ModelHost::idle(Nanoseconds limit) {
+  Context& context = simulation_.context();
+  const Time until = limit > kLongestRun ? kNever : to_time(now() + limit);
+  if (until == kNever && !running()) return;
+  if (simulation_.run(until, kEventsPerTurn) || processor_.recheck_waits()) return;
+  const std::string waits = processor_.describe_waits();
+  context.violation("liveness.deadlock", waits);
+  throw DeviceError("the kernel can never end: " + waits);
+}
+
+std::uint32_t ModelFunction::read_register(std::uint32_t offset) {
+  std::uint32_t value = 0;
+  host_.transact(cpu_, false, bar_ + offset, std::as_writable_bytes(std::span(&value, 1)));
+  return value;
+}
+
+}  // namespace peerlane::models

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "drivers/nvme/wire.hpp"
+#include "models/core/context.hpp"
+#include "models/core/parameters.hpp"
+#include "models/media/sparse_store.hpp"
+
+namespace peerlane::models {
+
+/// The media's part of one command. Offsets and lengths are in bytes, and whole blocks.
+class MediaJob {
+ public:
+  enum class Kind : std::uint8_t { read, write, flush, deallocate };
+
+  virtual ~MediaJob() = default;
+  /// Called once, from an event.
+  virtual void media_done() = 0;
+
+  Kind kind = Kind::read;
+  bool force_unit_access = false;
+  nvme::Status status = nvme::Status::success;  ///< The media sets it on failure.
+  std::uint64_t offset = 0;
+  std::uint64_t length = 0;
+};
+
+/// What lies behind an NVMe controller: the bytes, and the time that they take.
+///
+/// A read's job comes before its `load` calls. A write's or deallocate's job comes after its
+/// `store` or `discard` calls.
+class Media {
+ public:
+  explicit Media(SparseStore& contents) : contents_(contents) {}
+  virtual ~Media() = default;
+
+  /// The job may begin at `earliest`, which is not in the past.
+  virtual void start(MediaJob& job, Time earliest) = 0;
+
+  virtual void load(std::uint64_t offset, std::span<std::byte> data) {
+    contents_.read(offset, data);
+  }
+  virtual void store(std::uint64_t offset, std::span<const std::byte> data) {
+    contents_.write(offset, data);
+  }
+  virtual void discard(std::uint64_t offset, std::uint64_t length) {
+    contents_.zero(offset, length);
+  }
+
+  /// Whether a completed write can be lost with the power.
+  [[nodiscard]] virtual bool volatile_cache() const { return false; }
+
+ protected:
+  [[nodiscard]] SparseStore& contents() const { return contents_; }
+
+ private:
+  SparseStore& contents_;
+};
+
+/// What media is built for.
+struct MediaSite {
+  Context& context;
+  std::string drive;
+  std::uint64_t capacity;
+  SparseStore& contents;
+};
+
+/// The settings of one kind of media.
+class MediaConfig {
+ public:
+  virtual ~MediaConfig() = default;
+  virtual void declare(Parameters& parameters) = 0;
+  /// Throws InputError when the settings cannot work.
+  [[nodiscard]] virtual std::unique_ptr<Media> build(const MediaSite& site) const = 0;
+};
+
+struct MediaKind {
+  const char* name;
+  std::shared_ptr<MediaConfig> (*make_config)();
+};
+
+/// The values of `ssd.media`. The first is the default.
+const std::vector<MediaKind>& media_kinds();
+
+}  // namespace peerlane::models

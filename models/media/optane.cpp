@@ -1,0 +1,85 @@
+// Media that is written in place: a fixed latency behind a limited rate.
+//
+// It leaves out the dies and their conflicts, wear levelling, and any contention between reads and
+// writes, so its latencies have no tail of their own.
+
+#include "models/media/media.hpp"
+
+namespace peerlane::models {
+namespace {
+
+struct OptaneConfig : MediaConfig {
+  void declare(Parameters& parameters) override {
+    using enum Provenance;
+    parameters.time({"read_latency", datasheet, "Of the media alone."}, read_latency);
+    parameters.time({"write_latency", datasheet, "Of the media alone."}, write_latency);
+    parameters.bandwidth({"read_bandwidth", datasheet, "Of the media alone."}, read_bandwidth);
+    parameters.bandwidth({"write_bandwidth", datasheet, "Of the media alone."}, write_bandwidth);
+    parameters.binary_size(
+        {"write_unit", assumed, "What the media writes at once. Less needs a merge."}, write_unit,
+        512, 64 * kKiB);
+    parameters.time(
+        {"merge_time", fitted, "How long a write of part of a unit occupies the media."},
+        merge_time);
+  }
+
+  [[nodiscard]] std::unique_ptr<Media> build(const MediaSite& site) const override;
+
+  Time read_latency = 4500ns;
+  Time write_latency = 4500ns;
+  Rate read_bandwidth{7.2e9};
+  Rate write_bandwidth{6.2e9};
+  std::uint64_t write_unit = 4096;
+  Time merge_time = 943ns;
+};
+
+class Optane : public Media {
+ public:
+  Optane(const MediaSite& site, OptaneConfig config)
+      : Media(site.contents), events_(site.context.events), config_(std::move(config)) {
+    site.context.meters.add(site.drive, "media, reading", reads_);
+    site.context.meters.add(site.drive, "media, writing", writes_);
+  }
+
+  void start(MediaJob& job, Time earliest) override {
+    Time end = earliest;
+    if (job.kind == MediaJob::Kind::read) {
+      end = reads_.reserve(earliest, config_.read_bandwidth.time_for(job.length)) +
+            config_.read_latency;
+    } else if (job.kind == MediaJob::Kind::write) {
+      end = writes_.reserve(earliest, write_time(job)) + config_.write_latency;
+    } else if (job.kind == MediaJob::Kind::deallocate) {
+      end += config_.write_latency;
+    }
+    events_.at<&MediaJob::media_done>(end, job);
+  }
+
+ private:
+  [[nodiscard]] Time write_time(const MediaJob& job) const {
+    const std::uint64_t unit = config_.write_unit;
+    const std::uint64_t end = job.offset + job.length;
+    const std::uint64_t whole =
+        std::max(align_down(end, unit), align_up(job.offset, unit)) - align_up(job.offset, unit);
+    const std::uint64_t partial_units =
+        (align_up(end, unit) - align_down(job.offset, unit) - whole) / unit;
+    return config_.write_bandwidth.time_for(whole) +
+           static_cast<std::int64_t>(partial_units) * config_.merge_time;
+  }
+
+  EventQueue& events_;
+  OptaneConfig config_;
+  Server reads_;
+  Server writes_;
+};
+
+std::unique_ptr<Media> OptaneConfig::build(const MediaSite& site) const {
+  return std::make_unique<Optane>(site, *this);
+}
+
+}  // namespace
+
+std::shared_ptr<MediaConfig> make_optane_config() {
+  return std::make_shared<OptaneConfig>();
+}
+
+}  // namespace peerlane::models

@@ -1,0 +1,229 @@
+#include "models/media/sparse_store.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <deque>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "models/core/flat_map.hpp"
+
+namespace peerlane::models {
+namespace {
+
+constexpr std::uint64_t kSector = Recipe::kSector;
+constexpr std::uint64_t kUnitSectors = 8;
+constexpr std::uint64_t kUnit = kUnitSectors * kSector;
+
+/// What a unit or a sector holds: a recipe's number, or one of the following.
+using Entry = std::uint64_t;
+constexpr Entry kZeros = Recipe::kNumbers;
+constexpr Entry kLiteral = Entry{1} << 62;  ///< A sector's bytes, by index.
+constexpr Entry kDivided = Entry{1} << 63;  ///< A unit's sectors, by index.
+
+/// Values by index, whose places are reused.
+template <class T>
+struct Shelf {
+  std::uint64_t take() {
+    if (free.empty()) {
+      values.emplace_back();
+      return values.size() - 1;
+    }
+    const std::uint64_t index = free.back();
+    free.pop_back();
+    return index;
+  }
+
+  std::deque<T> values;
+  std::vector<std::uint64_t> free;
+};
+
+/// Calls `use(offset, length)` for the part of a range that lies in each unit.
+template <class Use>
+void for_each_unit(std::uint64_t offset, std::uint64_t length, Use use) {
+  for (const std::uint64_t end = offset + length; offset < end;) {
+    const std::uint64_t part = std::min(end - offset, kUnit - offset % kUnit);
+    use(offset, part);
+    offset += part;
+  }
+}
+
+}  // namespace
+
+class SparseStore::Units {
+ public:
+  explicit Units(std::shared_ptr<const Recipe> recipe) : recipe_(std::move(recipe)) {}
+
+  void read(std::uint64_t offset, std::span<std::byte> data) const {
+    const auto found = changed_.find(offset / kUnit);
+    const Entry entry = found == changed_.end() ? background(offset / kUnit) : found->second;
+    if (entry < kDivided) return produce(entry, offset, data);
+    for (std::uint64_t at = 0; at < data.size(); at += kSector) {
+      produce(divided_.values[entry - kDivided][(offset + at) % kUnit / kSector], offset + at,
+              data.subspan(at, kSector));
+    }
+  }
+
+  void write(std::uint64_t offset, std::span<const std::byte> data) {
+    if (const auto entry = recognise(offset, data)) return assign(offset, data.size(), *entry);
+    for (std::uint64_t at = 0; at < data.size(); at += kSector) {
+      std::optional<Entry> entry = recognise(offset + at, data.subspan(at, kSector));
+      if (!entry) {
+        entry = kLiteral + literals_.take();
+        std::memcpy(literals_.values[*entry - kLiteral].data(), &data[at], kSector);
+      }
+      assign(offset + at, kSector, *entry);
+    }
+  }
+
+  /// Sets sectors of one unit.
+  void assign(std::uint64_t offset, std::uint64_t length, Entry entry) {
+    const std::uint64_t unit = offset / kUnit;
+    Entry& held = changed_.try_emplace(unit, background(unit)).first.value();
+    if (length == kUnit) {
+      release(std::exchange(held, entry));
+      return;
+    }
+    if (held < kDivided) {
+      const std::uint64_t index = divided_.take();
+      divided_.values[index].fill(std::exchange(held, kDivided + index));
+    }
+    for (std::uint64_t at = offset % kUnit; length != 0; at += kSector, length -= kSector) {
+      release(std::exchange(divided_.values[held - kDivided][at / kSector], entry));
+    }
+  }
+
+  void zero_units(std::uint64_t first, std::uint64_t end) {
+    const auto forget = [&](auto found) {
+      release(found->second);
+      return changed_.erase(found);
+    };
+    if (end - first < changed_.bucket_count()) {
+      for (std::uint64_t unit = first; unit < end; ++unit) {
+        if (const auto found = changed_.find(unit); found != changed_.end()) forget(found);
+      }
+    } else {
+      for (auto at = changed_.begin(); at != changed_.end();) {
+        at = at->first >= first && at->first < end ? forget(at) : std::next(at);
+      }
+    }
+    for (auto run = zeroed_.lower_bound(first); run != zeroed_.end() && run->second <= end;) {
+      first = std::min(first, run->second);
+      end = std::max(end, run->first);
+      run = zeroed_.erase(run);
+    }
+    zeroed_[end] = first;
+  }
+
+  /// A sum of one term a sector, so the order of the map does not matter. The terms of zeroed
+  /// sectors telescope, so a run of them takes one step.
+  [[nodiscard]] std::uint64_t digest() const {
+    const auto zeros = [&](std::uint64_t first, std::uint64_t end) {
+      return recipe_ ? mix(end) - mix(first) : 0;
+    };
+    const auto term = [&](std::uint64_t sector, Entry entry) -> std::uint64_t {
+      if (entry == 0) return 0;
+      if (entry == kZeros) return zeros(sector, sector + 1);
+      if (entry < kLiteral) return mix(mix(sector) + entry);
+      std::uint64_t hash = sector;
+      for (const std::uint64_t word : literals_.values[entry - kLiteral])
+        hash = mix(hash + kGolden) ^ word;
+      return mix(hash);
+    };
+    std::uint64_t sum = 0;
+    for (const auto& [end, first] : zeroed_) sum += zeros(first * kUnitSectors, end * kUnitSectors);
+    for (const auto& [unit, entry] : changed_) {
+      const Entry behind = background(unit);
+      for (std::uint64_t i = 0; i < kUnitSectors; ++i) {
+        const std::uint64_t sector = unit * kUnitSectors + i;
+        sum += term(sector, entry < kDivided ? entry : divided_.values[entry - kDivided][i]) -
+               term(sector, behind);
+      }
+    }
+    return sum;
+  }
+
+  [[nodiscard]] std::uint64_t literal_bytes() const {
+    return (literals_.values.size() - literals_.free.size()) * kSector;
+  }
+
+ private:
+  /// What a unit holds unless `changed_` says otherwise.
+  [[nodiscard]] Entry background(std::uint64_t unit) const {
+    const auto run = zeroed_.upper_bound(unit);
+    return recipe_ == nullptr || (run != zeroed_.end() && run->second <= unit) ? kZeros : 0;
+  }
+
+  [[nodiscard]] std::optional<Entry> recognise(std::uint64_t offset,
+                                               std::span<const std::byte> data) const {
+    static constexpr std::array<std::byte, kUnit> kZeroUnit{};
+    if (std::memcmp(data.data(), kZeroUnit.data(), data.size()) == 0) return kZeros;
+    return recipe_ ? recipe_->recognise(offset, data) : std::nullopt;
+  }
+
+  void produce(Entry entry, std::uint64_t offset, std::span<std::byte> data) const {
+    if (entry < kZeros) {
+      recipe_->make(offset, entry, data);
+    } else if (entry == kZeros) {
+      std::memset(data.data(), 0, data.size());
+    } else {
+      std::memcpy(data.data(), literals_.values[entry - kLiteral].data(), kSector);
+    }
+  }
+
+  void release(Entry entry) {
+    if (entry >= kDivided) {
+      for (const Entry sector : divided_.values[entry - kDivided]) release(sector);
+      divided_.free.push_back(entry - kDivided);
+    } else if (entry >= kLiteral) {
+      literals_.free.push_back(entry - kLiteral);
+    }
+  }
+
+  std::shared_ptr<const Recipe> recipe_;
+  FlatMap<Entry> changed_;                         ///< By unit.
+  std::map<std::uint64_t, std::uint64_t> zeroed_;  ///< Runs of units: the first, by the end.
+  Shelf<std::array<Entry, kUnitSectors>> divided_;
+  Shelf<std::array<std::uint64_t, kSector / 8>> literals_;
+};
+
+SparseStore::SparseStore(std::shared_ptr<const Recipe> recipe)
+    : units_(std::make_unique<Units>(std::move(recipe))) {}
+
+SparseStore::~SparseStore() = default;
+
+void SparseStore::read(std::uint64_t offset, std::span<std::byte> data) const {
+  for_each_unit(offset, data.size(), [&](std::uint64_t at, std::uint64_t length) {
+    units_->read(at, data.subspan(at - offset, length));
+  });
+}
+
+void SparseStore::write(std::uint64_t offset, std::span<const std::byte> data) {
+  for_each_unit(offset, data.size(), [&](std::uint64_t at, std::uint64_t length) {
+    units_->write(at, data.subspan(at - offset, length));
+  });
+}
+
+void SparseStore::zero(std::uint64_t offset, std::uint64_t length) {
+  const auto zero_sectors = [&](std::uint64_t at, std::uint64_t part) {
+    units_->assign(at, part, kZeros);
+  };
+  const std::uint64_t first = align_up(offset, kUnit);
+  const std::uint64_t end = align_down(offset + length, kUnit);
+  if (first >= end) return for_each_unit(offset, length, zero_sectors);
+  units_->zero_units(first / kUnit, end / kUnit);
+  for_each_unit(offset, first - offset, zero_sectors);
+  for_each_unit(end, offset + length - end, zero_sectors);
+}
+
+std::uint64_t SparseStore::digest() const {
+  return units_->digest();
+}
+
+std::uint64_t SparseStore::literal_bytes() const {
+  return units_->literal_bytes();
+}
+
+}  // namespace peerlane::models

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+
+#include "models/media/recipe.hpp"
+
+namespace peerlane::models {
+
+/// The bytes of a drive. What was never written costs no memory, and what the recipe can regenerate
+/// is kept as its number. Offsets and lengths are whole sectors.
+class SparseStore {
+ public:
+  /// Without a recipe, the drive holds zeros at first.
+  explicit SparseStore(std::shared_ptr<const Recipe> recipe = nullptr);
+  SparseStore(const SparseStore&) = delete;
+  SparseStore& operator=(const SparseStore&) = delete;
+  ~SparseStore();
+
+  void read(std::uint64_t offset, std::span<std::byte> data) const;
+  void write(std::uint64_t offset, std::span<const std::byte> data);
+  /// Takes no longer, and no more memory, for a terabyte than for what was written in it.
+  void zero(std::uint64_t offset, std::uint64_t length);
+
+  /// Equal for stores of one recipe that the same changes have left with the same bytes.
+  [[nodiscard]] std::uint64_t digest() const;
+  /// How many bytes it holds as they are.
+  [[nodiscard]] std::uint64_t literal_bytes() const;
+
+ private:
+  class Units;
+  std::unique_ptr<Units> units_;
+};
+
+}  // namespace peerlane::models

@@ -1,0 +1,75 @@
+#pragma once
+
+#include "models/nvme/admin.hpp"
+
+namespace peerlane::models {
+
+/// An NVMe controller with one namespace, as its registers show it. It knows no clock but its
+/// context's, and no bus but its port, so the simulator and `hil` run the very same code.
+///
+/// It leaves out interrupts, log pages, metadata, fused commands, every feature but the number of
+/// queues, and memory pages other than 4 KiB.
+class NvmeController : private QueueEngine::Client {
+ public:
+  /// `config` and `contents` outlast the controller.
+  NvmeController(Context& context, const std::string& name, const DriveConfig& config,
+                 DmaPort& port, SparseStore& contents);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] std::uint64_t bar_size() const;
+  [[nodiscard]] Media& media() const { return *media_; }
+
+  /// Whole 32-bit registers, by their offset in BAR 0.
+  std::uint32_t read_register(std::uint64_t offset);
+  void write_register(std::uint64_t offset, std::uint32_t value);
+
+ private:
+  struct Register {
+    std::uint32_t offset;
+    const char* name;
+    std::uint32_t NvmeController::*value;
+    bool writable;
+    void (NvmeController::*written)(std::uint32_t before) = nullptr;
+  };
+  /// The flush that a shutdown begins with.
+  struct Shutdown : MediaJob {
+    explicit Shutdown(NvmeController& owner) : controller(owner) { kind = Kind::flush; }
+    void media_done() override;
+    NvmeController& controller;
+    bool under_way = false;
+  };
+
+  static const Register* find_register(std::uint64_t offset);
+
+  void ring(std::uint64_t offset, std::uint32_t value);
+  void configure(std::uint32_t before);
+  void enable();
+  void stop();
+  void settle();
+  void execute(nvme::QueueId queue, const nvme::Command& command) override;
+  void fail() override;
+
+  Context& context_;
+  std::string name_;
+  const ControllerConfig& config_;
+  std::unique_ptr<Media> media_;
+  QueueEngine queues_;
+  Executor executor_;
+  Admin admin_;
+  bool running_ = false;
+  Shutdown shutdown_{*this};
+
+  std::uint32_t cap_low_;
+  std::uint32_t cap_high_;
+  std::uint32_t vs_ = Admin::kVersion;
+  std::uint32_t interrupt_mask_ = 0;
+  std::uint32_t cc_ = 0;
+  std::uint32_t csts_ = 0;
+  std::uint32_t aqa_ = 0;
+  std::uint32_t asq_low_ = 0;
+  std::uint32_t asq_high_ = 0;
+  std::uint32_t acq_low_ = 0;
+  std::uint32_t acq_high_ = 0;
+};
+
+}  // namespace peerlane::models

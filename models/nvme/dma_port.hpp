@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "drivers/gpu/types.hpp"
+
+namespace peerlane::models {
+
+class DmaListener {
+ public:
+  virtual ~DmaListener() = default;
+  /// `data` is what was read, and is valid during the call. Of a write it gives only the length,
+  /// and a write is always `ok`: posted writes get no answer.
+  virtual void dma_done(std::uint32_t tag, std::span<const std::byte> data, bool ok) = 0;
+};
+
+/// One access to the host's memory, of at most DmaPort::kMaxBytes.
+struct Dma {
+  enum class Purpose : std::uint8_t { commands, prp_list, payload, completion };
+
+  Purpose purpose;
+  BusAddress address;
+  std::uint32_t bytes;
+  DmaListener* listener;  ///< Told later, never from within the call that starts the access.
+  std::uint32_t tag = 0;
+};
+
+/// How a controller reaches memory. Writes to one memory take effect in the order of their start.
+class DmaPort {
+ public:
+  static constexpr std::uint32_t kMaxBytes = 4096;
+
+  virtual ~DmaPort() = default;
+  virtual void read(const Dma& dma) = 0;
+  /// Returns the buffer for the write's data. The caller fills it, then calls `send`.
+  virtual std::span<std::byte> prepare_write(const Dma& dma) = 0;
+  virtual void send() = 0;
+};
+
+}  // namespace peerlane::models

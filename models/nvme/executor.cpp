@@ -1,0 +1,248 @@
+#include "models/nvme/executor.hpp"
+
+namespace peerlane::models {
+
+using nvme::IoOpcode;
+using nvme::Status;
+
+Executor::Executor(Context& context, const std::string& name, const ControllerConfig& config,
+                   DmaPort& port, Media& media, QueueEngine& queues)
+    : context_(context), config_(config), port_(port), media_(media), queues_(queues) {
+  Meters& meters = context.meters;
+  meters.add(name, "controller", processor_);
+  const double* seconds = stage_seconds_.data();
+  for (const char* stage : {"controller", "media", "transfer"}) {
+    meters.add({Meters::Kind::stage, name, stage, [total = seconds++](Time) { return *total; }});
+  }
+  meters.add(name, "commands", commands_);
+  const std::uint64_t* count = succeeded_.data();
+  for (const char* kind : {"reads", "writes", "flushes", "deallocates"})
+    meters.add(name, kind, *count++);
+  meters.add(name, "read_bytes", bytes_[static_cast<std::size_t>(MediaJob::Kind::read)]);
+  meters.add(name, "write_bytes", bytes_[static_cast<std::size_t>(MediaJob::Kind::write)]);
+}
+
+Executor::Execution& Executor::begin(nvme::QueueId queue, const nvme::Command& command) {
+  Execution& execution = executions_.take(*this);
+  execution.queue = queue;
+  execution.command = command;
+  execution.kind = MediaJob::Kind::read;
+  execution.status = Status::success;
+  execution.offset = execution.length = execution.bytes = execution.started = execution.arrived = 0;
+  execution.staging.clear();
+  execution.since = context_.now();
+  return execution;
+}
+
+void Executor::execute(nvme::QueueId queue, const nvme::Command& command) {
+  Execution& execution = begin(queue, command);
+  end_stage(execution, Stage::controller, processor_.reserve(context_.now(), config_.command_time));
+  execution.status = decode(execution);
+  if (execution.status != Status::success) {
+    context_.events.at<&Executor::finish>(execution.since, *this, execution);
+  } else if (execution.kind == MediaJob::Kind::flush) {
+    media_.start(execution, execution.since);
+  } else {
+    walk(execution, execution.pages.start(command, execution.bytes));
+  }
+}
+
+void Executor::reply(const nvme::Command& command, std::span<const std::byte> data) {
+  Execution& execution = begin(nvme::QueueId::admin, command);
+  execution.bytes = data.size();
+  execution.staging.assign(data.begin(), data.end());
+  walk(execution, execution.pages.start(command, execution.bytes));
+}
+
+bool Executor::within_namespace(nvme::Lba first, std::uint64_t blocks) const {
+  const std::uint64_t size = config_.capacity / config_.block_size;
+  return static_cast<std::uint64_t>(first) <= size &&
+         blocks <= size - static_cast<std::uint64_t>(first);
+}
+
+Status Executor::decode(Execution& execution) const {
+  const nvme::Command& command = execution.command;
+  const auto opcode = static_cast<IoOpcode>(command.opc);
+  const bool all = opcode == IoOpcode::flush && command.nsid == nvme::kAllNamespaces;
+  if (command.nsid != kNamespace && !all) return Status::invalid_namespace;
+  if (command.flags != 0) return Status::invalid_field;
+  execution.force_unit_access = false;
+  switch (opcode) {
+    case IoOpcode::flush:
+      execution.kind = MediaJob::Kind::flush;
+      return Status::success;
+    case IoOpcode::dataset_management:
+      execution.kind = MediaJob::Kind::deallocate;
+      execution.bytes = ((command.cdw10 & 0xff) + 1) * sizeof(nvme::DsmRange);
+      execution.staging.resize(execution.bytes);
+      return Status::success;
+    case IoOpcode::read:
+    case IoOpcode::write:
+      execution.kind = opcode == IoOpcode::read ? MediaJob::Kind::read : MediaJob::Kind::write;
+      execution.force_unit_access = (command.cdw12 & nvme::kForceUnitAccess) != 0;
+      execution.offset = static_cast<std::uint64_t>(command.slba()) * config_.block_size;
+      execution.bytes = execution.length = command.blocks() * config_.block_size;
+      if (execution.bytes > config_.max_transfer) return Status::invalid_field;
+      if (!within_namespace(command.slba(), command.blocks())) return Status::lba_out_of_range;
+      // A block is read and written whole, so one that spans pages cannot go straight through.
+      if (((raw(command.prp1) | nvme::kPageSize) & (config_.block_size - 1)) != 0)
+        execution.staging.resize(execution.bytes);
+      return Status::success;
+  }
+  return Status::invalid_opcode;
+}
+
+void Executor::walk(Execution& execution, bool aligned) {
+  if (!aligned && execution.status == Status::success)
+    execution.status = Status::prp_offset_invalid;
+  const Time ready = std::max(context_.now(), execution.since);
+  if (execution.status != Status::success || stopped_) {
+    context_.events.at<&Executor::finish>(ready, *this, execution);
+  } else if (!execution.pages.complete()) {
+    const PrpWalk::Piece list = execution.pages.next_list();
+    port_.read({Dma::Purpose::prp_list, list.address, list.bytes, &execution, kListTag});
+  } else if (execution.queue == nvme::QueueId::admin) {
+    outbound_.line.push(execution);
+    push_data();
+  } else if (execution.kind == MediaJob::Kind::read) {
+    end_stage(execution, Stage::controller, ready);
+    media_.start(execution, ready);
+  } else {
+    context_.events.at<&Executor::queue_inbound>(ready, *this, execution);
+  }
+}
+
+void Executor::Execution::dma_done(std::uint32_t tag, std::span<const std::byte> data, bool ok) {
+  if (!ok) status = Status::data_transfer_error;
+  if (tag == kListTag) return executor.walk(*this, pages.add_list(data));
+  executor.receive(*this, tag, data, ok);
+}
+
+void Executor::queue_inbound(Execution& execution) {
+  inbound_.line.push(execution);
+  pull_data();
+}
+
+void Executor::pull_data() {
+  while (!inbound_.line.empty() && (stopped_ || inbound_.bytes < config_.data_window)) {
+    Execution& execution = inbound_.line.front();
+    if (stopped_) {
+      inbound_.line.pop();
+      execution.bytes = execution.started;
+      if (execution.arrived == execution.bytes) finish(execution);
+      continue;
+    }
+    const PrpWalk::Piece piece = execution.pages.piece_at(execution.started);
+    port_.read({Dma::Purpose::payload, piece.address, piece.bytes, &execution,
+                static_cast<std::uint32_t>(execution.started)});
+    inbound_.bytes += piece.bytes;
+    execution.started += piece.bytes;
+    if (execution.started == execution.bytes) inbound_.line.pop();
+  }
+}
+
+void Executor::receive(Execution& execution, std::uint64_t offset, std::span<const std::byte> data,
+                       bool ok) {
+  inbound_.bytes -= data.size();
+  execution.arrived += data.size();
+  if (!execution.staging.empty()) {
+    std::memcpy(&execution.staging[offset], data.data(), data.size());
+  } else if (ok) {
+    media_.store(execution.offset + offset, data);
+  }
+  if (execution.arrived == execution.bytes) after_inbound(execution);
+  pull_data();
+}
+
+void Executor::after_inbound(Execution& execution) {
+  end_stage(execution, Stage::transfer, context_.now());
+  if (execution.status != Status::success || stopped_) return finish(execution);
+  if (execution.kind == MediaJob::Kind::deallocate) {
+    execution.status = discard_ranges(execution);
+    if (execution.length == 0) return finish(execution);
+  } else if (!execution.staging.empty()) {
+    media_.store(execution.offset, execution.staging);
+  }
+  media_.start(execution, context_.now());
+}
+
+Status Executor::discard_ranges(Execution& execution) {
+  if ((execution.command.cdw11 & nvme::kDeallocate) == 0) return Status::success;
+  std::vector<nvme::DsmRange> ranges(execution.bytes / sizeof(nvme::DsmRange));
+  std::memcpy(ranges.data(), execution.staging.data(), execution.bytes);
+  for (const nvme::DsmRange& range : ranges) {
+    if (!within_namespace(range.slba, range.blocks)) return Status::lba_out_of_range;
+  }
+  execution.offset = static_cast<std::uint64_t>(ranges[0].slba) * config_.block_size;
+  for (const nvme::DsmRange& range : ranges) {
+    media_.discard(static_cast<std::uint64_t>(range.slba) * config_.block_size,
+                   range.blocks * config_.block_size);
+    execution.length += range.blocks * config_.block_size;
+  }
+  return Status::success;
+}
+
+void Executor::after_media(Execution& execution) {
+  end_stage(execution, Stage::media, context_.now());
+  if (execution.kind != MediaJob::Kind::read || execution.status != Status::success)
+    return finish(execution);
+  if (!execution.staging.empty()) media_.load(execution.offset, execution.staging);
+  outbound_.line.push(execution);
+  push_data();
+}
+
+void Executor::push_data() {
+  while (!outbound_.line.empty() && (stopped_ || outbound_.bytes < config_.data_window)) {
+    Execution& execution = outbound_.line.front();
+    if (!stopped_) {
+      const PrpWalk::Piece piece = execution.pages.piece_at(execution.started);
+      const std::span<std::byte> data =
+          port_.prepare_write({Dma::Purpose::payload, piece.address, piece.bytes, this});
+      if (execution.staging.empty()) {
+        media_.load(execution.offset + execution.started, data);
+      } else {
+        std::memcpy(data.data(), &execution.staging[execution.started], piece.bytes);
+      }
+      port_.send();
+      outbound_.bytes += piece.bytes;
+      execution.started += piece.bytes;
+      if (execution.started < execution.bytes) continue;
+    }
+    // The completion follows the data at once. Only the order of posted writes keeps it behind.
+    outbound_.line.pop();
+    end_stage(execution, Stage::transfer, context_.now());
+    finish(execution);
+  }
+}
+
+void Executor::dma_done(std::uint32_t /*tag*/, std::span<const std::byte> data, bool /*ok*/) {
+  outbound_.bytes -= data.size();
+  push_data();
+}
+
+void Executor::set_stopped(bool stopped) {
+  stopped_ = stopped;
+  pull_data();
+  push_data();
+}
+
+void Executor::end_stage(Execution& execution, Stage stage, Time time) {
+  if (execution.queue == nvme::QueueId::admin) return;
+  stage_seconds_[static_cast<std::size_t>(stage)] +=
+      static_cast<double>((time - execution.since).count()) * 1e-12;
+  execution.since = time;
+}
+
+void Executor::finish(Execution& execution) {
+  if (execution.queue != nvme::QueueId::admin && !stopped_) {
+    ++commands_;
+    if (execution.status == Status::success) {
+      ++succeeded_[static_cast<std::size_t>(execution.kind)];
+      bytes_[static_cast<std::size_t>(execution.kind)] += execution.length;
+    }
+  }
+  queues_.complete(execution.queue, execution.command.cid, execution.status);
+  executions_.give_back(execution);
+}
+
+}  // namespace peerlane::models

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "models/media/media.hpp"
+#include "models/nvme/prp_walk.hpp"
+#include "models/nvme/queue_engine.hpp"
+
+namespace peerlane::models {
+
+/// Carries out I/O commands: checks them, moves their data and gives the media its jobs.
+class Executor : private DmaListener {
+ public:
+  static constexpr std::uint32_t kNamespace = 1;
+
+  Executor(Context& context, const std::string& name, const ControllerConfig& config, DmaPort& port,
+           Media& media, QueueEngine& queues);
+
+  void execute(nvme::QueueId queue, const nvme::Command& command);
+  /// Completes an admin command with data for the host.
+  void reply(const nvme::Command& command, std::span<const std::byte> data);
+
+  /// While stopped, commands end as soon as they can, and start no DMA.
+  void set_stopped(bool stopped);
+  [[nodiscard]] bool idle() const { return outbound_.bytes == 0; }
+
+ private:
+  enum class Stage : std::uint8_t { controller, media, transfer };
+
+  /// One command in the controller.
+  struct Execution : MediaJob, DmaListener {
+    explicit Execution(Executor& owner) : executor(owner) {}
+    void media_done() override { executor.after_media(*this); }
+    void dma_done(std::uint32_t tag, std::span<const std::byte> data, bool ok) override;
+
+    Executor& executor;
+    Execution* next = nullptr;
+    nvme::QueueId queue{};
+    nvme::Command command;
+    PrpWalk pages;
+    std::uint64_t bytes = 0;  ///< Of data, of which so many were asked for and have arrived:
+    std::uint64_t started = 0;
+    std::uint64_t arrived = 0;
+    /// The whole of the data, unless each page holds whole blocks and goes straight through.
+    std::vector<std::byte> staging;
+    Time since{};  ///< When the current stage begins.
+  };
+
+  /// The commands that move data one way, in turn.
+  struct Lane {
+    Line<Execution> line;
+    std::uint64_t bytes = 0;  ///< On the bus.
+  };
+
+  static constexpr std::uint32_t kListTag = ~std::uint32_t{0};
+
+  Execution& begin(nvme::QueueId queue, const nvme::Command& command);
+  nvme::Status decode(Execution& execution) const;
+  [[nodiscard]] bool within_namespace(nvme::Lba first, std::uint64_t blocks) const;
+  void walk(Execution& execution, bool aligned);
+  void queue_inbound(Execution& execution);
+  void pull_data();
+  void receive(Execution& execution, std::uint64_t offset, std::span<const std::byte> data,
+               bool ok);
+  void after_inbound(Execution& execution);
+  nvme::Status discard_ranges(Execution& execution);
+  void after_media(Execution& execution);
+  void push_data();
+  void dma_done(std::uint32_t tag, std::span<const std::byte> data, bool ok) override;
+  void end_stage(Execution& execution, Stage stage, Time time);
+  void finish(Execution& execution);
+
+  Context& context_;
+  const ControllerConfig& config_;
+  DmaPort& port_;
+  Media& media_;
+  QueueEngine& queues_;
+  Pool<Execution> executions_;
+  Server processor_;
+  Lane inbound_;
+  Lane outbound_;
+  bool stopped_ = false;
+
+  std::array<double, 3> stage_seconds_{};
+  std::uint64_t commands_ = 0;
+  std::array<std::uint64_t, 4> succeeded_{};  ///< By MediaJob::Kind.
+  std::array<std::uint64_t, 4> bytes_{};
+};
+
+}  // namespace peerlane::models

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+#include <vector>
+
+#include "drivers/gpu/arithmetic.hpp"
+#include "drivers/nvme/wire.hpp"
+
+namespace peerlane::models {
+
+/// Finds the pages of a command's data, from its PRP entries and the lists that they point to.
+class PrpWalk {
+ public:
+  struct Piece {
+    BusAddress address;
+    std::uint32_t bytes;
+  };
+
+  /// `bytes` is not zero. This and `add_list` return false on a misaligned entry.
+  bool start(const nvme::Command& command, std::uint64_t bytes) {
+    bytes_ = bytes;
+    skipped_ = raw(command.prp1) % kPage;
+    needed_ = divide_up(skipped_ + bytes, kPage);
+    pages_.assign(1, command.prp1);
+    list_ = command.prp2;
+    if (needed_ == 2) pages_.push_back(command.prp2);
+    return skipped_ % 4 == 0 &&
+           (needed_ == 1 || raw(command.prp2) % (needed_ == 2 ? kPage : kEntry) == 0);
+  }
+
+  [[nodiscard]] bool complete() const { return pages_.size() == needed_; }
+
+  /// The entries to read next.
+  [[nodiscard]] Piece next_list() const {
+    return {list_, static_cast<std::uint32_t>(
+                       std::min((needed_ - pages_.size()) * kEntry, kPage - raw(list_) % kPage))};
+  }
+
+  bool add_list(std::span<const std::byte> entries) {
+    const std::size_t before = pages_.size();
+    pages_.resize(before + entries.size() / kEntry);
+    std::memcpy(&pages_[before], entries.data(), entries.size());
+    const bool aligned = std::all_of(&pages_[before], pages_.data() + pages_.size(),
+                                     [](BusAddress page) { return raw(page) % kPage == 0; });
+    if (!complete()) {
+      // The last entry of a page that cannot hold the rest points to the next list.
+      list_ = pages_.back();
+      pages_.pop_back();
+    }
+    return aligned;
+  }
+
+  /// The data from `offset` to the end of its page.
+  [[nodiscard]] Piece piece_at(std::uint64_t offset) const {
+    const std::uint64_t position = skipped_ + offset;
+    return {pages_[position / kPage],
+            static_cast<std::uint32_t>(std::min(bytes_ - offset, kPage - position % kPage))};
+  }
+
+ private:
+  static constexpr std::uint64_t kPage = nvme::kPageSize;
+  static constexpr std::uint64_t kEntry = sizeof(BusAddress);
+
+  std::vector<BusAddress> pages_;
+  BusAddress list_{};
+  std::uint64_t bytes_ = 0;
+  std::uint64_t skipped_ = 0;  ///< Of the first page.
+  std::uint64_t needed_ = 0;
+};
+
+}  // namespace peerlane::models

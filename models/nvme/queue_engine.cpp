@@ -1,0 +1,217 @@
+#include "models/nvme/queue_engine.hpp"
+
+#include <fmt/core.h>
+
+#include <cstring>
+#include <utility>
+
+namespace peerlane::models {
+
+using nvme::Command;
+using nvme::Completion;
+using nvme::QueueId;
+
+QueueEngine::QueueEngine(Context& context, std::string name, const ControllerConfig& config,
+                         DmaPort& port, Client& client)
+    : context_(context),
+      name_(std::move(name)),
+      config_(config),
+      port_(port),
+      client_(client),
+      sqs_(config.max_queues + 1),
+      cqs_(config.max_queues + 1) {
+  context.meters.add(
+      {Meters::Kind::stage, name_, "queued", [this](Time now) { return unfetched_.total(now); }});
+}
+
+void QueueEngine::create_cq(QueueId id, BusAddress base, std::uint32_t entries) {
+  cq(id) = {{base, entries}};
+}
+
+void QueueEngine::create_sq(QueueId id, BusAddress base, std::uint32_t entries, QueueId cq) {
+  Sq& queue = sq(id);
+  static_cast<Ring&>(queue) = {base, entries};
+  queue.id = id;
+  queue.cq = cq;
+}
+
+void QueueEngine::delete_cq(QueueId id) {
+  cq(id) = {};
+}
+
+void QueueEngine::drop_unfetched(Sq& queue) {
+  unfetched_.change(context_.now(), -std::int64_t{queue.used()});
+  static_cast<Ring&>(queue) = {.head = queue.head, .tail = queue.head};
+}
+
+void QueueEngine::delete_sq(QueueId id, std::function<void()> then) {
+  Sq& queue = sq(id);
+  drop_unfetched(queue);
+  queue.deleted = std::move(then);
+  retire(queue, 0);
+}
+
+bool QueueEngine::has_sq(QueueId id) const {
+  return static_cast<std::size_t>(id) < sqs_.size() &&
+         sqs_[static_cast<std::size_t>(id)].entries != 0;
+}
+
+bool QueueEngine::has_cq(QueueId id) const {
+  return static_cast<std::size_t>(id) < cqs_.size() &&
+         cqs_[static_cast<std::size_t>(id)].entries != 0;
+}
+
+bool QueueEngine::cq_in_use(QueueId id) const {
+  return std::any_of(sqs_.begin(), sqs_.end(), [&](const Sq& queue) {
+    return (queue.entries != 0 || queue.deleted) && queue.cq == id;
+  });
+}
+
+bool QueueEngine::has_io_queues() const {
+  return std::any_of(cqs_.begin() + 1, cqs_.end(),
+                     [](const Cq& queue) { return queue.entries != 0; });
+}
+
+void QueueEngine::stop() {
+  for (Sq& queue : sqs_) drop_unfetched(queue);
+  for (Cq& queue : cqs_) queue = {};
+}
+
+bool QueueEngine::check_doorbell(const Ring* ring, const char* kind, QueueId id,
+                                 std::uint32_t value) {
+  const auto number = static_cast<unsigned>(id);
+  if (ring == nullptr) {
+    context_.violation("doorbell.no_queue",
+                       fmt::format("{}: a doorbell was rung for {} queue {}, which does not exist",
+                                   name_, kind, number));
+  } else if (value >= ring->entries) {
+    context_.violation(
+        "doorbell.range",
+        fmt::format("{}: the doorbell of {} queue {} was given {}, and the queue has {} entries",
+                    name_, kind, number, value, ring->entries));
+  } else {
+    return true;
+  }
+  return false;
+}
+
+void QueueEngine::ring_sq(QueueId id, std::uint32_t tail) {
+  if (!check_doorbell(has_sq(id) ? &sq(id) : nullptr, "submission", id, tail)) return;
+  Sq& queue = sq(id);
+  const std::uint32_t added = queue.distance(queue.tail, tail);
+  if (queue.used() + added >= queue.entries) {
+    return context_.violation(
+        "doorbell.overrun",
+        fmt::format("{}: the tail of submission queue {} went from {} to {}, backwards or past the "
+                    "head at {}",
+                    name_, static_cast<unsigned>(id), queue.tail, tail, queue.head));
+  }
+  queue.tail = tail;
+  unfetched_.change(context_.now(), added);
+  ask_turn(queue);
+  take_turns();
+}
+
+void QueueEngine::ring_cq(QueueId id, std::uint32_t head) {
+  if (!check_doorbell(has_cq(id) ? &cq(id) : nullptr, "completion", id, head)) return;
+  Cq& queue = cq(id);
+  if (queue.distance(queue.head, head) > queue.used()) {
+    return context_.violation(
+        "doorbell.overrun",
+        fmt::format("{}: the head of completion queue {} went from {} to {}, backwards or past the "
+                    "tail at {}",
+                    name_, static_cast<unsigned>(id), queue.head, head, queue.tail));
+  }
+  queue.head = head;
+  for (const Completion& completion : std::exchange(queue.blocked, {})) post(queue, completion);
+}
+
+void QueueEngine::ask_turn(Sq& queue) {
+  if (queue.in_turn || queue.used() == 0) return;
+  queue.in_turn = true;
+  // The admin queue does not wait for room, so that a full controller still answers.
+  if (queue.id == QueueId::admin) return fetch(queue, 1);
+  turns_.push(queue);
+}
+
+void QueueEngine::take_turns() {
+  // Waiting for room for a burst saves requests, and costs nothing while so many commands are held.
+  const std::uint32_t burst = std::min(config_.fetch_burst, (config_.max_commands + 3) / 4);
+  while (!turns_.empty() &&
+         commands_ + std::min(burst, turns_.front().used()) <= config_.max_commands) {
+    fetch(turns_.pop(), burst);
+  }
+}
+
+void QueueEngine::fetch(Sq& queue, std::uint32_t most) {
+  const BusAddress address = queue.base + queue.head * sizeof(Command);
+  const std::uint32_t in_page =
+      (nvme::kPageSize - raw(address) % nvme::kPageSize) / sizeof(Command);
+  const std::uint32_t count = std::min({most, queue.used(), queue.entries - queue.head, in_page});
+  if (count == 0) {
+    queue.in_turn = false;
+    return;
+  }
+  commands_ += count;
+  queue.commands += count;
+  port_.read({Dma::Purpose::commands, address, static_cast<std::uint32_t>(count * sizeof(Command)),
+              this, static_cast<std::uint32_t>(queue.id)});
+}
+
+void QueueEngine::dma_done(std::uint32_t tag, std::span<const std::byte> data, bool ok) {
+  if (tag == kPostTag) {
+    --posting_;
+    return;
+  }
+  Sq& queue = sqs_[tag];
+  const std::uint32_t count = data.size() / sizeof(Command);
+  queue.in_turn = false;
+  if (!ok || queue.entries == 0) {
+    retire(queue, count);
+    if (!ok) client_.fail();
+    return;
+  }
+  queue.head = queue.head + count == queue.entries ? 0 : queue.head + count;
+  unfetched_.change(context_.now(), -std::int64_t{count});
+  for (std::uint32_t i = 0; i < count; ++i) {
+    Command command;
+    std::memcpy(&command, &data[i * sizeof(Command)], sizeof(Command));
+    client_.execute(queue.id, command);
+  }
+  ask_turn(queue);
+  take_turns();
+}
+
+void QueueEngine::complete(QueueId queue, nvme::CommandId cid, nvme::Status status,
+                           std::uint32_t dw0) {
+  Sq& source = sq(queue);
+  if (has_cq(source.cq)) {
+    post(cq(source.cq),
+         {.dw0 = dw0, .sqid = queue, .dw3 = Completion::make_dw3(cid, false, status)});
+  }
+  retire(source, 1);
+}
+
+void QueueEngine::retire(Sq& queue, std::uint32_t commands) {
+  commands_ -= commands;
+  queue.commands -= commands;
+  if (queue.commands == 0 && queue.deleted) std::exchange(queue.deleted, nullptr)();
+  take_turns();
+}
+
+void QueueEngine::post(Cq& queue, Completion completion) {
+  if (queue.used() + 1 == queue.entries) return queue.blocked.push_back(completion);
+  completion.sqhd = sq(completion.sqid).head;
+  if (queue.phase) completion.dw3 |= Completion::kPhase;
+  ++posting_;
+  const Dma dma{Dma::Purpose::completion, queue.base + queue.tail * sizeof(Completion),
+                sizeof(Completion), this, kPostTag};
+  std::memcpy(port_.prepare_write(dma).data(), &completion, sizeof(completion));
+  port_.send();
+  if (++queue.tail == queue.entries) {
+    queue.tail = 0;
+    queue.phase = !queue.phase;
+  }
+}
+
+}  // namespace peerlane::models

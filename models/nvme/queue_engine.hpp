@@ -1,0 +1,101 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "drivers/nvme/wire.hpp"
+#include "models/core/context.hpp"
+#include "models/core/pool.hpp"
+#include "models/nvme/config.hpp"
+#include "models/nvme/dma_port.hpp"
+
+namespace peerlane::models {
+
+/// The controller's side of the queues: doorbells, round-robin fetching, and posting completions.
+class QueueEngine : private DmaListener {
+ public:
+  class Client {
+   public:
+    virtual ~Client() = default;
+    /// Each command needs one `complete`.
+    virtual void execute(nvme::QueueId queue, const nvme::Command& command) = 0;
+    /// A queue's memory could not be read.
+    virtual void fail() = 0;
+  };
+
+  QueueEngine(Context& context, std::string name, const ControllerConfig& config, DmaPort& port,
+              Client& client);
+
+  // The callers have checked the ids.
+  void create_cq(nvme::QueueId id, BusAddress base, std::uint32_t entries);
+  void create_sq(nvme::QueueId id, BusAddress base, std::uint32_t entries, nvme::QueueId cq);
+  void delete_cq(nvme::QueueId id);
+  /// Drops the commands that were not fetched, and calls `then` once the others have completed.
+  void delete_sq(nvme::QueueId id, std::function<void()> then);
+  [[nodiscard]] bool has_sq(nvme::QueueId id) const;
+  [[nodiscard]] bool has_cq(nvme::QueueId id) const;
+  [[nodiscard]] bool cq_in_use(nvme::QueueId id) const;
+  [[nodiscard]] bool has_io_queues() const;
+
+  void ring_sq(nvme::QueueId id, std::uint32_t tail);
+  void ring_cq(nvme::QueueId id, std::uint32_t head);
+  void complete(nvme::QueueId queue, nvme::CommandId cid, nvme::Status status,
+                std::uint32_t dw0 = 0);
+
+  /// Drops every queue. Commands still need their `complete`, which then posts nothing.
+  void stop();
+  [[nodiscard]] bool idle() const { return commands_ == 0 && posting_ == 0; }
+
+ private:
+  struct Ring {
+    BusAddress base{};
+    std::uint32_t entries = 0;  ///< Zero when the queue does not exist.
+    std::uint32_t head = 0;
+    std::uint32_t tail = 0;
+
+    [[nodiscard]] std::uint32_t distance(std::uint32_t from, std::uint32_t to) const {
+      return to >= from ? to - from : to + entries - from;
+    }
+    [[nodiscard]] std::uint32_t used() const { return distance(head, tail); }
+  };
+  struct Sq : Ring {
+    Sq* next = nullptr;
+    nvme::QueueId id{};
+    nvme::QueueId cq{};
+    bool in_turn = false;        ///< It waits for its turn, or is being fetched from.
+    std::uint32_t commands = 0;  ///< Being fetched or executed.
+    std::function<void()> deleted;
+  };
+  struct Cq : Ring {
+    bool phase = true;
+    std::vector<nvme::Completion> blocked;  ///< They wait for the head to move.
+  };
+
+  /// A fetch has the queue's id for its tag.
+  static constexpr std::uint32_t kPostTag = 1U << 16;
+
+  Sq& sq(nvme::QueueId id) { return sqs_[static_cast<std::size_t>(id)]; }
+  Cq& cq(nvme::QueueId id) { return cqs_[static_cast<std::size_t>(id)]; }
+  bool check_doorbell(const Ring* ring, const char* kind, nvme::QueueId id, std::uint32_t value);
+  void ask_turn(Sq& queue);
+  void take_turns();
+  void fetch(Sq& queue, std::uint32_t most);
+  void dma_done(std::uint32_t tag, std::span<const std::byte> data, bool ok) override;
+  void retire(Sq& queue, std::uint32_t commands);
+  void drop_unfetched(Sq& queue);
+  void post(Cq& queue, nvme::Completion completion);
+
+  Context& context_;
+  std::string name_;
+  const ControllerConfig& config_;
+  DmaPort& port_;
+  Client& client_;
+  std::vector<Sq> sqs_;
+  std::vector<Cq> cqs_;
+  Line<Sq> turns_;
+  std::uint32_t commands_ = 0;  ///< Being fetched or executed.
+  std::uint32_t posting_ = 0;
+  Level unfetched_;
+};
+
+}  // namespace peerlane::models

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "drivers/gpu/types.hpp"
+
+namespace peerlane::models::pcie {
+
+class Endpoint;
+
+/// A read or write of any length within one target. It and its data belong to the fabric from
+/// Endpoint::start until `done`.
+class Transfer {
+ public:
+  virtual ~Transfer() = default;
+
+  /// The last byte has arrived. A real device never learns that of a write, so it only frees the
+  /// buffer here.
+  virtual void done() = 0;
+
+  bool write = false;
+  BusAddress address{};
+  std::span<std::byte> data;
+  bool failed = false;  ///< The target refused some of it.
+
+  // For the fabric's use.
+  Transfer* next = nullptr;
+  Endpoint* source = nullptr;
+  Endpoint* destination = nullptr;
+  std::uint32_t requested = 0;
+  std::uint32_t arrived = 0;
+};
+
+/// Memory or registers that answer requests. Each call returns false to refuse.
+class Target {
+ public:
+  virtual ~Target() = default;
+  virtual bool read(const Endpoint& requester, BusAddress address, std::span<std::byte> data) = 0;
+  virtual bool write(const Endpoint& requester, BusAddress address,
+                     std::span<const std::byte> data) = 0;
+};
+
+}  // namespace peerlane::models::pcie

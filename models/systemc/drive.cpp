@@ -1,0 +1,116 @@
+#include "models/systemc/drive.hpp"
+
+#include <fmt/core.h>
+
+#include "models/systemc/tlm_endpoint.hpp"
+
+namespace peerlane::models {
+
+class Drive::Module : public sc_core::sc_module, private DmaPort {
+ public:
+  Module(const sc_core::sc_module_name& module_name, Simulation& simulation,
+         pcie::Endpoint& endpoint, const DriveConfig& config, SparseStore& contents)
+      : sc_module(module_name),
+        controller(simulation.context(), endpoint.name(), config, *this, contents),
+        port("port", simulation, endpoint, controller.bar_size()),
+        context_(simulation.context()) {
+    dma_.register_nb_transport_bw(this, &Module::dma_ended);
+    registers_.register_b_transport(this, &Module::access_registers);
+    dma_.bind(port.dma);
+    port.bar.bind(registers_);
+  }
+
+  NvmeController controller;
+  TlmEndpoint port;
+
+ private:
+  struct Access : tlm::tlm_generic_payload {
+    Dma dma{};
+    alignas(64) std::array<std::byte, kMaxBytes> data;
+  };
+
+  void read(const Dma& dma) override {
+    prepare(dma, tlm::TLM_READ_COMMAND);
+    send();
+  }
+
+  std::span<std::byte> prepare_write(const Dma& dma) override {
+    prepare(dma, tlm::TLM_WRITE_COMMAND);
+    return {prepared_->data.data(), dma.bytes};
+  }
+
+  void prepare(const Dma& dma, tlm::tlm_command command) {
+    prepared_ = &accesses_.take();
+    prepared_->dma = dma;
+    prepared_->set_command(command);
+    prepared_->set_address(raw(dma.address));
+    prepared_->set_data_ptr(reinterpret_cast<unsigned char*>(prepared_->data.data()));
+    prepared_->set_data_length(dma.bytes);
+    prepared_->set_streaming_width(dma.bytes);
+    prepared_->set_response_status(tlm::TLM_INCOMPLETE_RESPONSE);
+  }
+
+  void send() override {
+    tlm::tlm_phase phase = tlm::BEGIN_REQ;
+    sc_core::sc_time delay;
+    dma_->nb_transport_fw(*prepared_, phase, delay);
+  }
+
+  tlm::tlm_sync_enum dma_ended(tlm::tlm_generic_payload& payload, tlm::tlm_phase& /*phase*/,
+                               sc_core::sc_time& /*delay*/) {
+    auto& access = static_cast<Access&>(payload);
+    access.dma.listener->dma_done(access.dma.tag, {access.data.data(), access.dma.bytes},
+                                  access.is_write() || access.is_response_ok());
+    accesses_.give_back(access);
+    return tlm::TLM_COMPLETED;
+  }
+
+  void access_registers(tlm::tlm_generic_payload& payload, sc_core::sc_time& /*delay*/) {
+    const std::uint64_t offset = payload.get_address();
+    const unsigned length = payload.get_data_length();
+    if ((length != 4 && length != 8) || offset % length != 0) {
+      context_.violation(
+          "register.access",
+          fmt::format(
+              "{}: {} bytes were accessed at offset {:#x}, and a register takes 4 or 8, aligned",
+              controller.name(), length, offset));
+      return payload.set_response_status(tlm::TLM_BURST_ERROR_RESPONSE);
+    }
+    for (unsigned at = 0; at < length; at += 4) {
+      std::uint32_t value = 0;
+      if (payload.is_write()) {
+        std::memcpy(&value, payload.get_data_ptr() + at, 4);
+        controller.write_register(offset + at, value);
+      } else {
+        value = controller.read_register(offset + at);
+        std::memcpy(payload.get_data_ptr() + at, &value, 4);
+      }
+    }
+    payload.set_response_status(tlm::TLM_OK_RESPONSE);
+  }
+
+  Context& context_;
+  tlm_utils::simple_initiator_socket<Module> dma_{"dma"};
+  tlm_utils::simple_target_socket<Module> registers_{"registers"};
+  Pool<Access> accesses_;
+  Access* prepared_ = nullptr;
+};
+
+Drive::Drive(Simulation& simulation, pcie::Endpoint& endpoint, const DriveConfig& config,
+             SparseStore& contents) {
+  simulation.select();
+  module_ =
+      std::make_unique<Module>(endpoint.name().c_str(), simulation, endpoint, config, contents);
+}
+
+Drive::~Drive() = default;
+
+NvmeController& Drive::controller() const {
+  return module_->controller;
+}
+
+BusAddress Drive::bar_address() const {
+  return module_->port.bar_address();
+}
+
+}  // namespace peerlane::models
