@@ -19,5 +19,6 @@ function(peerlane_test name)
 endfunction()
 
 add_subdirectory(traces)
+add_subdirectory(sim/cufile)
 add_subdirectory(drivers/hw)
 add_subdirectory(qemu)

@@ -1,0 +1,216 @@
+// Blocking and batch calls. A batch does its I/O as it is submitted: when each request would
+// complete is the prediction's business.
+#include "sim/cufile/library/transfer.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace peerlane::cufile {
+namespace {
+
+/// A descriptor of the same file without O_DIRECT, for requests that O_DIRECT would refuse.
+class BufferedTwin {
+ public:
+  explicit BufferedTwin(int fd)
+      : fd_(open(("/proc/self/fd/" + std::to_string(fd)).c_str(),
+                 (fcntl(fd, F_GETFL) & (O_ACCMODE | O_SYNC)) | O_CLOEXEC)) {
+    require(fd_ >= 0, CU_FILE_GETNEWFD_FAILED);
+  }
+  BufferedTwin(const BufferedTwin&) = delete;
+  BufferedTwin& operator=(const BufferedTwin&) = delete;
+  ~BufferedTwin() { close(fd_); }
+
+  [[nodiscard]] int fd() const { return fd_; }
+
+ private:
+  int fd_;
+};
+
+ssize_t blocking_call(EventKind kind, CUfileHandle_t file, const void* base, std::size_t size,
+                      off_t file_offset, off_t buffer_offset) {
+  ssize_t moved = 0;
+  const CUfileError_t result = api_call(kind, [&](Event& event) {
+    Transfer transfer(event, file, base);
+    transfer.set_range(size, file_offset, buffer_offset);
+    transfer.run();
+    moved = static_cast<ssize_t>(event.size);
+  });
+  if (result.err == CU_FILE_SUCCESS) return moved;
+  errno = result.err;
+  return -1;
+}
+
+CUfileIOEvents_t run_batch_request(const CUfileIOParams_t& request, std::uint64_t ticket) {
+  Event event{.kind = request.opcode == CUFILE_WRITE ? EventKind::write : EventKind::read,
+              .begin = monotonic_ns(),
+              .ticket = ticket};
+  const int code = attempt([&] {
+                     const auto& range = request.u.batch;
+                     Transfer transfer(event, request.fh, range.devPtr_base);
+                     transfer.set_range(range.size, range.file_offset, range.devPtr_offset);
+                     transfer.run();
+                   }).code;
+  event.error = code;
+  note(event);
+  if (code != 0) return {request.cookie, CUFILE_FAILED, static_cast<std::size_t>(-code)};
+  return {request.cookie, CUFILE_COMPLETE, event.size};
+}
+
+}  // namespace
+
+Transfer::Transfer(Event& event, CUfileHandle_t file, const void* base)
+    : event_(event), base_(static_cast<std::byte*>(const_cast<void*>(base))) {
+  require(base != nullptr, EINVAL);
+  memory_ = cuda::describe(base);
+  const LockedDriver driver;
+  require(driver->files.contains(file), CU_FILE_HANDLE_NOT_REGISTERED);
+  file_ = driver->files[file];
+  if (const auto buffer = driver->buffers.find(base); buffer != driver->buffers.end()) {
+    memory_.extent = buffer->second.length;
+    event.registered = 1;
+  }
+  event.file = file_.id;
+  event.buffered = file_.buffered;
+  event.gpu = memory_.gpu;
+  event.host = !memory_.on_device;
+}
+
+void Transfer::set_range(std::size_t size, off_t file_offset, off_t buffer_offset) {
+  require(file_offset >= 0 && buffer_offset >= 0 &&
+          size <= static_cast<std::size_t>(INT64_MAX - file_offset));
+  buffer_offset_ = buffer_offset;
+  require(
+      buffer_offset_ <= memory_.extent && size <= memory_.extent - buffer_offset_,
+      event_.registered != 0 ? CU_FILE_INVALID_MAPPING_RANGE : CU_FILE_CUDA_POINTER_RANGE_ERROR);
+  size_ = size;
+  event_.offset = file_offset;
+  const auto address = reinterpret_cast<std::uintptr_t>(base_);
+  event_.aligned = (size | event_.offset | buffer_offset_ | address) % kAlignment == 0;
+}
+
+std::size_t Transfer::move_next(std::byte* host, std::size_t size) {
+  std::optional<BufferedTwin> twin;
+  std::size_t done = 0;
+  while (done < size) {
+    const std::uint64_t offset = event_.offset + event_.size;
+    const auto bits = reinterpret_cast<std::uintptr_t>(host + done) | offset | (size - done);
+    if (!file_.buffered && !twin && bits % kAlignment != 0) twin.emplace(file_.fd);
+    const int fd = twin ? twin->fd() : file_.fd;
+    const ssize_t moved = writes()
+                              ? pwrite(fd, host + done, size - done, static_cast<off_t>(offset))
+                              : pread(fd, host + done, size - done, static_cast<off_t>(offset));
+    if (moved < 0 && errno == EINTR) continue;
+    require(moved >= 0, errno);
+    if (moved == 0) {
+      size_ = event_.size;  // The end of the file.
+      break;
+    }
+    done += moved;
+    event_.size += moved;
+  }
+  return done;
+}
+
+void Transfer::run(bool in_host_function) {
+  if (!memory_.on_device) {
+    move_next(position(), remaining());
+    return;
+  }
+  constexpr std::size_t kStaging = std::size_t{4} << 20;
+  const std::size_t pages = std::min(remaining(), kStaging) / kAlignment + 1;
+  const std::unique_ptr<void, void (*)(void*)> memory(
+      std::aligned_alloc(kAlignment, pages * kAlignment), std::free);
+  require(memory != nullptr, ENOMEM);
+  auto* const staging = static_cast<std::byte*>(memory.get());
+  while (remaining() > 0) {
+    std::byte* const device = position();
+    const std::size_t size = std::min(remaining(), kStaging);
+    if (writes()) cuda::copy(staging, device, size, memory_.context, in_host_function);
+    const std::size_t moved = move_next(staging, size);
+    if (!writes() && moved > 0)
+      cuda::copy(device, staging, moved, memory_.context, in_host_function);
+  }
+}
+
+extern "C" {
+
+ssize_t cuFileRead(CUfileHandle_t file, void* base, size_t size, off_t file_offset,
+                   off_t buffer_offset) {
+  return blocking_call(EventKind::read, file, base, size, file_offset, buffer_offset);
+}
+
+ssize_t cuFileWrite(CUfileHandle_t file, const void* base, size_t size, off_t file_offset,
+                    off_t buffer_offset) {
+  return blocking_call(EventKind::write, file, base, size, file_offset, buffer_offset);
+}
+
+CUfileError_t cuFileBatchIOSetUp(CUfileBatchHandle_t* batch, unsigned capacity) {
+  return api_call([&] {
+    const LockedDriver driver;
+    require(batch != nullptr && capacity != 0 &&
+            capacity <= driver->open().size(CUFILE_PARAM_PROPERTIES_IO_BATCHSIZE));
+    *batch = driver->new_handle();
+    driver->batches[*batch].capacity = capacity;
+  });
+}
+
+CUfileError_t cuFileBatchIOSubmit(CUfileBatchHandle_t batch, unsigned count,
+                                  CUfileIOParams_t* requests, unsigned /*flags*/) {
+  return api_call(EventKind::submit, [&](Event& event) {
+    {
+      const LockedDriver driver;
+      const Batch& state = driver->batches.at(batch);
+      require(requests != nullptr && count != 0 && count <= state.capacity);
+      require(state.completed.size() + count <= state.capacity, CU_FILE_BATCH_FULL);
+      for (const CUfileIOParams_t& request : std::span(requests, count)) {
+        require(request.opcode == CUFILE_READ || request.opcode == CUFILE_WRITE);
+      }
+      event.ticket = ++driver->last_number;
+    }
+    event.batch = reinterpret_cast<std::uintptr_t>(batch);
+    for (const CUfileIOParams_t& request : std::span(requests, count)) {
+      const CUfileIOEvents_t completion = run_batch_request(request, event.ticket);
+      LockedDriver()->batches.at(batch).completed.push_back(completion);
+    }
+  });
+}
+
+CUfileError_t cuFileBatchIOGetStatus(CUfileBatchHandle_t batch, unsigned least, unsigned* count,
+                                     CUfileIOEvents_t* events, timespec* timeout) {
+  return api_call(EventKind::reap, [&](Event& event) {
+    require(count != nullptr && events != nullptr);
+    const unsigned room = *count;
+    // Another thread may yet submit what this one waits for.
+    const std::uint64_t deadline =
+        timeout == nullptr
+            ? UINT64_MAX
+            : monotonic_ns() + timeout->tv_sec * std::uint64_t{1'000'000'000} + timeout->tv_nsec;
+    while (LockedDriver()->batches.at(batch).completed.size() < std::min(least, room) &&
+           monotonic_ns() < deadline) {
+      usleep(50);
+    }
+    const LockedDriver driver;
+    auto& completed = driver->batches.at(batch).completed;
+    for (*count = 0; *count < room && !completed.empty(); completed.pop_front()) {
+      events[(*count)++] = completed.front();
+    }
+    event.batch = reinterpret_cast<std::uintptr_t>(batch);
+    event.count = *count;
+  });
+}
+
+CUfileError_t cuFileBatchIOCancel(CUfileBatchHandle_t batch) {
+  return api_call([&] { require(LockedDriver()->batches.contains(batch)); });
+}
+
+void cuFileBatchIODestroy(CUfileBatchHandle_t batch) {
+  api_call([&] { require(LockedDriver()->batches.erase(batch) != 0); });
+}
+}
+
+}  // namespace peerlane::cufile

@@ -1,0 +1,167 @@
+#include "sim/cufile/settings.hpp"
+
+#include <strings.h>
+
+#include <cerrno>
+#include <charconv>
+#include <climits>
+#include <cstdio>
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "traces/text_encoding.hpp"
+
+namespace peerlane::cufile {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::size_t kUnlimited = UINT_MAX & ~3U;
+constexpr std::array<SizeRule, 12> kSizeRules = {{
+    {"profile.cufile_stats", "CUFILE_STATS_LEVEL", 0, 0, 3, 1},
+    {"execution.max_io_queue_depth", nullptr, 128, 1, 65536, 1},
+    {"execution.max_io_threads", nullptr, 4, 0, 1024, 1},
+    {"execution.min_io_threshold_size_kb", nullptr, 8192, 4, kUnlimited, 4},
+    {"execution.max_request_parallelism", nullptr, 4, 0, 1024, 1},
+    {"properties.max_direct_io_size_kb", nullptr, 16384, 64, 16384, 4},
+    {"properties.max_device_cache_size_kb", "CUFILE_MAX_DEVICE_CACHE_SIZE", 131072, 4, SIZE_MAX, 4},
+    {"properties.per_buffer_cache_size_kb", "CUFILE_PER_BUFFER_CACHE_SIZE", 1024, 4, 16384, 4},
+    {"properties.max_device_pinned_mem_size_kb", nullptr, kUnlimited, 4, SIZE_MAX, 1},
+    {"properties.io_batchsize", nullptr, 128, 1, 256, 1},
+    {"properties.poll_mode_max_size_kb", nullptr, 4, 4, kUnlimited, 4},
+    {"properties.max_batch_io_timeout_msecs", nullptr, 5, 0, UINT_MAX, 1},
+}};
+
+template <typename Value>
+struct Rule {
+  const char* key;
+  const char* variable;
+  Value initial;
+};
+
+constexpr std::array<Rule<bool>, 12> kFlagRules = {{
+    {"properties.use_poll_mode", nullptr, false},
+    {"properties.allow_compat_mode", "CUFILE_ALLOW_COMPAT_MODE", true},
+    {"properties.force_compat_mode", "CUFILE_FORCE_COMPAT_MODE", false},
+    {"miscellaneous.api_check_aggressive", nullptr, false},
+    {"execution.parallel_io", nullptr, true},
+    {"profile.nvtx", "CUFILE_NVTX", false},
+    {"properties.allow_system_memory", nullptr, true},
+    {"properties.use_pci_p2pdma", "CUFILE_USE_PCIP2PDMA", false},
+    {"properties.prefer_iouring", nullptr, false},
+    {"properties.force_odirect_mode", nullptr, false},
+    {"miscellaneous.skip_topology_detection", "CUFILE_SKIP_TOPOLOGY_DETECTION", false},
+    {"miscellaneous.stream_memops_bypass", "CUFILE_STREAM_MEMOPS_BYPASS", false},
+}};
+
+constexpr std::array<Rule<const char*>, 3> kTextRules = {{
+    {"logging.level", "CUFILE_LOGGING_LEVEL", "ERROR"},
+    {"logging.file", "CUFILE_LOGFILE_PATH", ""},
+    {"logging.dir", nullptr, ""},
+}};
+
+[[noreturn]] void refuse_setting(const std::string& problem) {
+  throw Failure{.code = CU_FILE_DRIVER_INVALID_PROPS, .explanation = problem};
+}
+
+/// The environment, and cufile.json behind it.
+class Sources {
+ public:
+  explicit Sources(const std::string& root) {
+    const char* const named = std::getenv("CUFILE_ENV_PATH_JSON");
+    const bool is_named = named != nullptr && *named != '\0';
+    path_ = is_named ? named : root + "/etc/cufile.json";
+    std::FILE* const file = std::fopen(path_.c_str(), "re");
+    if (file == nullptr) {
+      if (is_named) refuse_setting("cannot read " + path_ + ": " + std::strerror(errno));
+      return;
+    }
+    std::string bytes;
+    for (int c = 0; (c = std::fgetc(file)) != EOF;) bytes += static_cast<char>(c);
+    std::fclose(file);
+    try {
+      root_ = Json::parse(traces::decode_text(bytes), nullptr, true, /*ignore_comments=*/true);
+    } catch (const Json::exception& error) {
+      refuse_setting(path_ + ":" + std::strchr(error.what(), ' '));
+    }
+  }
+
+  /// The value as text, so that 4, "4" and an environment's 4 are one case.
+  std::optional<std::string> find(const std::string& key, const char* variable) {
+    const char* const set = variable == nullptr ? nullptr : std::getenv(variable);
+    if (set != nullptr && *set != '\0') {
+      origin_ = variable;
+      return set;
+    }
+    origin_ = path_ + ": " + key;
+    const auto group = root_.find(key.substr(0, key.find('.')));
+    if (group == root_.end()) return std::nullopt;
+    const auto value = group->find(key.substr(key.find('.') + 1));
+    if (value == group->end()) return std::nullopt;
+    return value->is_string() ? value->get<std::string>() : value->dump();
+  }
+
+  /// Refuses the value last found.
+  [[noreturn]] void refuse(const std::string& value, const std::string& expected) const {
+    refuse_setting(origin_ + " is '" + value + "', expected " + expected);
+  }
+
+ private:
+  std::string path_, origin_;
+  Json root_;
+};
+
+std::optional<std::size_t> find_size(Sources& sources, const SizeRule& rule) {
+  const auto text = sources.find(rule.key, rule.variable);
+  if (!text) return std::nullopt;
+  std::size_t value = 0;
+  const char* const end = text->data() + text->size();
+  const auto parsed = std::from_chars(text->data(), end, value);
+  if (parsed.ec == std::errc() && parsed.ptr == end && rule.accepts(value)) return value;
+  sources.refuse(*text,
+                 (rule.step > 1 ? "a multiple of " + std::to_string(rule.step) : "a whole number") +
+                     " from " + std::to_string(rule.least) + " to " + std::to_string(rule.most));
+}
+
+std::optional<bool> find_flag(Sources& sources, const Rule<bool>& rule) {
+  const auto text = sources.find(rule.key, rule.variable);
+  if (!text) return std::nullopt;
+  if (strcasecmp(text->c_str(), "true") == 0 || *text == "1") return true;
+  if (strcasecmp(text->c_str(), "false") == 0 || *text == "0") return false;
+  sources.refuse(*text, "true or false");
+}
+
+}  // namespace
+
+const SizeRule& size_rule(CUFileSizeTConfigParameter_t which) {
+  return kSizeRules.at(which);
+}
+
+std::size_t Settings::size(CUFileSizeTConfigParameter_t which) const {
+  return sizes.at(which).value_or(kSizeRules.at(which).initial);
+}
+
+bool Settings::flag(CUFileBoolConfigParameter_t which) const {
+  return flags.at(which).value_or(kFlagRules.at(which).initial);
+}
+
+std::string Settings::text(CUFileStringConfigParameter_t which) const {
+  return texts.at(which).value_or(kTextRules.at(which).initial);
+}
+
+Settings load_settings(const Settings& from_api, const std::string& root) {
+  Settings all = from_api;
+  Sources sources(root);
+  for (std::size_t i = 0; i < all.sizes.size(); ++i) {
+    if (!all.sizes[i]) all.sizes[i] = find_size(sources, kSizeRules[i]);
+  }
+  for (std::size_t i = 0; i < all.flags.size(); ++i) {
+    if (!all.flags[i]) all.flags[i] = find_flag(sources, kFlagRules[i]);
+  }
+  for (std::size_t i = 0; i < all.texts.size(); ++i) {
+    if (!all.texts[i]) all.texts[i] = sources.find(kTextRules[i].key, kTextRules[i].variable);
+  }
+  return all;
+}
+
+}  // namespace peerlane::cufile

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <string>
+
+#include "sim/cufile/cufile.h"
+
+namespace peerlane::cufile {
+
+/// Thrown inside the library, and turned into a return value at its edge.
+struct Failure {
+  int code;  ///< A cuFile code, or a system one.
+  CUresult cuda{};
+  std::string explanation;
+};
+
+struct SizeRule {
+  const char* key;       ///< In cufile.json.
+  const char* variable;  ///< In the environment, if it has one.
+  std::size_t initial, least, most, step;
+
+  [[nodiscard]] bool accepts(std::size_t value) const {
+    return value >= least && value <= most && value % step == 0;
+  }
+};
+
+/// One layer of settings, or all of them together. The indices are the interface's parameters.
+struct Settings {
+  std::array<std::optional<std::size_t>, 12> sizes;
+  std::array<std::optional<bool>, 12> flags;
+  std::array<std::optional<std::string>, 3> texts;
+
+  [[nodiscard]] std::size_t size(CUFileSizeTConfigParameter_t which) const;
+  [[nodiscard]] bool flag(CUFileBoolConfigParameter_t which) const;
+  [[nodiscard]] std::string text(CUFileStringConfigParameter_t which) const;
+};
+
+const SizeRule& size_rule(CUFileSizeTConfigParameter_t which);
+
+/// Fills the gaps in `from_api` from the environment, and then from cufile.json. `root` stands for
+/// "/". A bad setting throws Failure.
+Settings load_settings(const Settings& from_api, const std::string& root = "");
+
+}  // namespace peerlane::cufile
