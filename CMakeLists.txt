@@ -19,6 +19,7 @@ add_subdirectory(drivers)
 add_subdirectory(models)
 add_subdirectory(traces)
 add_subdirectory(sim/cufile)
+add_subdirectory(sim/doctor)
 
 if(PEERLANE_TESTS)
   enable_testing()

@@ -20,5 +20,6 @@ endfunction()
 
 add_subdirectory(traces)
 add_subdirectory(sim/cufile)
+add_subdirectory(sim/doctor)
 add_subdirectory(drivers/hw)
 add_subdirectory(qemu)
