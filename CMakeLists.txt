@@ -18,6 +18,7 @@ include(cmake/Kernels.cmake)
 add_subdirectory(drivers)
 add_subdirectory(models)
 add_subdirectory(traces)
+add_subdirectory(sim)
 add_subdirectory(sim/cufile)
 add_subdirectory(sim/doctor)
 

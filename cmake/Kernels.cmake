@@ -24,8 +24,11 @@ if(PEERLANE_CUDA AND NOT PEERLANE_SANITIZE AND CMAKE_CUDA_COMPILER)
     set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
     target_compile_definitions(peerlane_options INTERFACE PEERLANE_HAS_CUDA)
     # CMake 3.25.1 does not know that nvcc has C++20.
+    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+    set(CMAKE_CUDA_STANDARD 20)
     target_compile_options(peerlane_options INTERFACE
-      "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--expt-relaxed-constexpr;${peerlane_gencode}>"
+      "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;${peerlane_gencode}>"
       "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${PEERLANE_WERROR}>>:-Werror=all-warnings>")
   endif()
 endif()

@@ -8,7 +8,9 @@ namespace peerlane::gpu {
 inline namespace PEERLANE_BUILD {
 
 /// Real time cannot be stopped, so this does nothing.
-struct [[maybe_unused]] Unmetered {};
+struct Unmetered {
+  PEERLANE_DEVICE Unmetered() {}  // With a trivial one, nvcc calls each such variable unused.
+};
 
 PEERLANE_DEVICE inline bool poll(const Watch& watch) {
   if (watch.size == sizeof(std::uint64_t)) {

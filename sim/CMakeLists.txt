@@ -1,0 +1,23 @@
+include(${PROJECT_SOURCE_DIR}/cmake/Presets.cmake)
+peerlane_embed_presets(${CMAKE_CURRENT_BINARY_DIR}/presets.cpp ${PROJECT_SOURCE_DIR}/models/systems)
+
+peerlane_kernels(peerlane_load_kernels SOURCES workload/load_kernel.cu LINT_NATIVE)
+
+file(GLOB sources CONFIGURE_DEPENDS
+     backends/*.cpp checks/*.cpp config/*.cpp results/*.cpp workload/*.cpp)
+peerlane_library(peerlane_sim
+  SOURCES ${sources} ${CMAKE_CURRENT_BINARY_DIR}/presets.cpp
+  PUBLIC peerlane_models peerlane_traces fmt::fmt
+  PRIVATE peerlane_load_kernels nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
+peerlane_batch_by_folder(peerlane_sim)
+
+file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(peerlane ${commands})
+target_link_libraries(peerlane PRIVATE peerlane_sim CLI11::CLI11)
+peerlane_batch_by_folder(peerlane)
+
+# These hold a heavy library each, change seldom, and are never hot.
+set_source_files_properties(cli/command.cpp config/toml.cpp results/json.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O0)
+set_source_files_properties(cli/command.cpp
+  PROPERTIES COMPILE_DEFINITIONS PEERLANE_VERSION="${PROJECT_VERSION}")

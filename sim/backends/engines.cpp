@@ -1,0 +1,86 @@
+#include "sim/backends/engines.hpp"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "drivers/errors.hpp"
+#include "models/core/words.hpp"
+#include "sim/backends/simulated_machine.hpp"
+#include "sim/results/usage.hpp"
+#include "sim/workload/stack_load.hpp"
+
+namespace peerlane::sim {
+namespace {
+
+const Engine& find_engine(const RunOptions& options) {
+  std::vector<std::string> backends;
+  std::vector<std::string> paths;
+  for (const Engine& engine : engines()) {
+    if (engine.backend == options.backend && engine.path == options.path) return engine;
+    if (engine.backend == options.backend) paths.emplace_back(engine.path);
+    if (std::count(backends.begin(), backends.end(), engine.backend) == 0)
+      backends.emplace_back(engine.backend);
+  }
+  if (paths.empty())
+    throw InputError(fmt::format("--backend is '{}'; expected {}", options.backend,
+                                 models::alternatives(backends)));
+  throw InputError(fmt::format("--path is '{}'; with --backend {}, expected {}", options.path,
+                               options.backend, models::alternatives(paths)));
+}
+
+}  // namespace
+
+const std::vector<Engine>& engines() {
+  // A back end's first row has its default path.
+  static const std::vector<Engine> table{
+      {"sim", "gpu", open_simulated_machine},
+      {"sim", "cpu", open_simulated_machine},
+  };
+  return table;
+}
+
+std::unique_ptr<Rig> open_rig(const RunOptions& options, const RigNeeds& needs) {
+  const Engine& engine = find_engine(options);
+  if (engine.open == nullptr) {
+    throw InputError(fmt::format(
+        "this command runs kernels on the I/O stack, which --backend {} --path {} does not use",
+        options.backend, options.path));
+  }
+  return engine.open(options, needs);
+}
+
+Result measure(const RunOptions& options, const std::string& description,
+               const std::function<void(Result&)>& run) {
+  const auto start = std::chrono::steady_clock::now();
+  Result result{.backend = options.backend,
+                .path = options.path,
+                .seed = options.seed,
+                .workload = description,
+                .system = options.machine.name,
+                .machine_file = machine_file_text(options.machine)};
+  try {
+    run(result);
+  } catch (const DeviceError& error) {
+    result.fail(error.what());
+  }
+  if (result.bottleneck.resource.empty()) result.bottleneck = find_bottleneck(result);
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  result.host = {std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(),
+                 usage.ru_maxrss * kKiB};
+  return result;
+}
+
+Result run_workload(const RunOptions& options, const Workload& workload) {
+  const Engine& engine = find_engine(options);
+  return measure(options, workload.description, [&](Result& result) {
+    if (engine.run != nullptr) return engine.run(options, workload, result);
+    const std::unique_ptr<Rig> rig =
+        engine.open(options, {.writes = workload.writes, .cores = workload.cores});
+    run_on_stack(*rig, options, workload, result);
+  });
+}
+
+}  // namespace peerlane::sim

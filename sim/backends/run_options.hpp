@@ -1,0 +1,36 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <stdexcept>
+#include <string>
+
+#include "sim/config/machine_config.hpp"
+#include "sim/workload/request.hpp"
+
+namespace peerlane::sim {
+
+/// Where and how a load runs.
+struct RunOptions {
+  MachineConfig machine;
+  std::string backend = "sim";
+  std::string path = "gpu";
+  std::uint64_t seed = 1;
+  /// After the load, read and check all that it wrote.
+  bool read_back = false;
+
+  /// Each is called for every request, in the order of completion.
+  std::vector<std::function<void(const Record&)>> recorders;
+  /// Called now and then with the share that is done.
+  std::function<void(double)> progress;
+};
+
+/// Set it, also from a signal handler, to make a run stop its kernels and throw Interrupted.
+inline std::atomic<bool> interrupt_requested = false;
+
+class Interrupted : public std::runtime_error {
+ public:
+  Interrupted() : std::runtime_error("interrupted") {}
+};
+
+}  // namespace peerlane::sim

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <vector>
+
+#include "drivers/gpu/host.hpp"
+#include "sim/checks/scoreboard_layout.hpp"
+#include "sim/results/result.hpp"
+#include "sim/workload/job.hpp"
+
+namespace peerlane::sim {
+
+/// Owns a scoreboard's memory, and reads its findings.
+class ScoreboardHost {
+ public:
+  /// `initial` is as in ScoreboardLayout.
+  ScoreboardHost(gpu::Host& host, const Striping& striping, std::uint64_t initial,
+                 const WriteBounds& bounds);
+
+  /// For kernels, in device memory.
+  [[nodiscard]] const ScoreboardLayout* layout() const { return device_layout_; }
+
+  /// Adds the mismatches to the result. No kernel may be running.
+  void report(Result& result) const;
+
+ private:
+  template <class T>
+  T* allocate(std::uint64_t count);
+
+  gpu::Host& host_;
+  std::vector<gpu::Memory> memory_;
+  ScoreboardLayout layout_;
+  const ScoreboardLayout* device_layout_ = nullptr;
+};
+
+}  // namespace peerlane::sim

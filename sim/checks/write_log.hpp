@@ -1,0 +1,201 @@
+#pragma once
+
+#include "drivers/gpu/device.hpp"
+#include "sim/checks/scoreboard_layout.hpp"
+
+namespace peerlane::sim {
+inline namespace PEERLANE_BUILD {
+
+/// The scoreboard's memory of writes, and of how long reads may still see them.
+///
+/// A write is superseded once another to the same bytes, begun after it ended, has itself ended.
+/// It is forgotten when that happened before every open read began.
+class WriteLog {
+ public:
+  using Layout = ScoreboardLayout;
+  using Write = Layout::Write;
+
+  struct Read {
+    std::uint64_t began = 0;
+    std::uint64_t epoch = 0;
+  };
+
+  /// Holds a unit's bucket.
+  class UnitLock {
+   public:
+    PEERLANE_DEVICE UnitLock(const Layout& layout, std::uint64_t offset)
+        : bucket(layout.buckets[mix(offset / Layout::kUnit) & layout.bucket_mask]) {
+      gpu::wait(gpu::claim(bucket.lock));
+    }
+    UnitLock(const UnitLock&) = delete;
+    UnitLock& operator=(const UnitLock&) = delete;
+    PEERLANE_DEVICE ~UnitLock() { gpu::store(bucket.lock, 0, gpu::Order::release, kScope); }
+
+    Layout::Bucket& bucket;
+  };
+
+  PEERLANE_DEVICE explicit WriteLog(const Layout& layout)
+      : layout_(layout), counters_(*layout.counters) {}
+
+  PEERLANE_DEVICE static std::uint64_t unit_end(std::uint64_t offset) {
+    return align_up(offset + 1, Layout::kUnit);
+  }
+
+  /// Returns the tick that identifies the write.
+  PEERLANE_OUTLINED std::uint64_t begin_write(std::uint64_t offset, std::uint64_t length,
+                                              std::uint64_t number) {
+    const std::uint64_t began = tick();
+    if (length > Layout::kWide) {
+      add_wide({{offset, number, began, Layout::kOpen}, length});
+      return began;
+    }
+    for (const std::uint64_t end = offset + length; offset < end; offset = unit_end(offset)) {
+      const UnitLock lock(layout_, offset);
+      const std::uint32_t index = take_spare(lock.bucket);
+      if (index == 0) break;
+      layout_.writes[index] = {offset,
+                               number,
+                               began,
+                               Layout::kOpen,
+                               static_cast<std::uint32_t>(lesser(end, unit_end(offset)) - offset),
+                               lock.bucket.writes};
+      lock.bucket.writes = index;
+    }
+    return began;
+  }
+
+  PEERLANE_OUTLINED void end_write(std::uint64_t offset, std::uint64_t length,
+                                   std::uint64_t began) {
+    const std::uint64_t ended = tick();
+    if (length > Layout::kWide) {
+      Layout::WideWrite* wide = layout_.wide + wide_count();
+      while (wide != layout_.wide && (--wide)->write.began != began) {
+      }
+      if (wide->write.began == began)
+        gpu::store(wide->write.ended, ended, gpu::Order::relaxed, kScope);
+      return;
+    }
+    const std::uint64_t horizon = advance_horizon();
+    for (const std::uint64_t end = offset + length; offset < end; offset = unit_end(offset)) {
+      const UnitLock lock(layout_, offset);
+      const Write* cover = nullptr;
+      for (std::uint32_t index = lock.bucket.writes; index != 0;
+           index = layout_.writes[index].next) {
+        Write& write = layout_.writes[index];
+        if (write.offset > offset || write.offset + write.length < lesser(end, unit_end(offset)))
+          continue;
+        if (write.began == began) write.ended = ended;
+        if (write.ended < horizon && (cover == nullptr || write.began > cover->began))
+          cover = &write;
+      }
+      if (cover != nullptr) forget_under(lock.bucket, *cover);
+    }
+  }
+
+  PEERLANE_DEVICE Read begin_read() {
+    // The count and the second look at the epoch must not pass each other, or a writer that has
+    // just ended the epoch could miss this read.
+    for (std::uint64_t epoch = gpu::load(counters_.epoch, gpu::Order::relaxed, kScope);;) {
+      gpu::update(readers(epoch), gpu::Update::add, 1, gpu::Order::seq_cst, kScope);
+      const std::uint64_t still = gpu::load(counters_.epoch, gpu::Order::seq_cst, kScope);
+      if (still == epoch) return {tick(), epoch};
+      end_read({0, epoch});
+      epoch = still;
+    }
+  }
+
+  PEERLANE_DEVICE void end_read(const Read& read) {
+    gpu::update(readers(read.epoch), gpu::Update::add, ~std::uint64_t{0}, gpu::Order::release,
+                kScope);
+  }
+
+  /// Calls `use(write, end)` for the writes that may touch a unit, and for some others.
+  template <class Use>
+  PEERLANE_DEVICE void for_each(const UnitLock& lock, Use use) const {
+    for (std::uint32_t index = lock.bucket.writes; index != 0; index = layout_.writes[index].next) {
+      use(layout_.writes[index], layout_.writes[index].offset + layout_.writes[index].length);
+    }
+    for (std::uint64_t i = wide_count(); i-- != 0;) {
+      const Write& wide = layout_.wide[i].write;
+      use(Write{wide.offset, wide.number, wide.began,
+                gpu::load(wide.ended, gpu::Order::relaxed, kScope)},
+          wide.offset + layout_.wide[i].length);
+    }
+  }
+
+  [[nodiscard]] PEERLANE_DEVICE bool overflowed() const {
+    return gpu::load(counters_.overflowed, gpu::Order::relaxed, kScope) != 0;
+  }
+
+ private:
+  static constexpr gpu::Scope kScope = gpu::Scope::device;
+
+  PEERLANE_DEVICE std::uint64_t tick() {
+    return gpu::update(counters_.clock, gpu::Update::add, 1, gpu::Order::acq_rel, kScope) + 1;
+  }
+
+  PEERLANE_DEVICE std::uint64_t& readers(std::uint64_t epoch) {
+    return epoch % 2 == 0 ? counters_.even_readers : counters_.odd_readers;
+  }
+
+  /// Begins another epoch if the reads of the one before this have all ended.
+  PEERLANE_DEVICE std::uint64_t advance_horizon() {
+    const std::uint64_t epoch = gpu::load(counters_.epoch, gpu::Order::seq_cst, kScope);
+    if (gpu::load(readers(epoch + 1), gpu::Order::seq_cst, kScope) != 0)
+      return gpu::load(counters_.horizon, gpu::Order::acquire, kScope);
+    gpu::compare_exchange(counters_.epoch, epoch, tick() * 2 + (epoch + 1) % 2, gpu::Order::seq_cst,
+                          kScope);
+    return greater(epoch / 2, gpu::update(counters_.horizon, gpu::Update::max, epoch / 2,
+                                          gpu::Order::acq_rel, kScope));
+  }
+
+  /// Returns zero when there is no room.
+  PEERLANE_DEVICE std::uint32_t take_spare(Layout::Bucket& bucket) {
+    if (const std::uint32_t spare = bucket.spares; spare != 0) {
+      bucket.spares = layout_.writes[spare].next;
+      return spare;
+    }
+    const std::uint64_t index =
+        gpu::update(counters_.used_writes, gpu::Update::add, 1, gpu::Order::relaxed, kScope) + 1;
+    if (index < layout_.write_capacity) return index;
+    gpu::store(counters_.overflowed, 1, gpu::Order::relaxed, kScope);
+    return 0;
+  }
+
+  PEERLANE_DEVICE void forget_under(Layout::Bucket& bucket, const Write& cover) const {
+    for (std::uint32_t* link = &bucket.writes; *link != 0;) {
+      const std::uint32_t index = *link;
+      Write& write = layout_.writes[index];
+      if (write.ended < cover.began && write.offset >= cover.offset &&
+          write.offset + write.length <= cover.offset + cover.length) {
+        *link = write.next;
+        write.next = bucket.spares;
+        bucket.spares = index;
+      } else {
+        link = &write.next;
+      }
+    }
+  }
+
+  [[nodiscard]] PEERLANE_DEVICE std::uint64_t wide_count() const {
+    return layout_.wide_capacity == 0 ? 0
+                                      : gpu::load(counters_.used_wide, gpu::Order::acquire, kScope);
+  }
+
+  PEERLANE_DEVICE void add_wide(const Layout::WideWrite& wide) {
+    gpu::wait(gpu::claim(counters_.wide_lock));
+    if (const std::uint64_t count = wide_count(); count < layout_.wide_capacity) {
+      layout_.wide[count] = wide;
+      gpu::store(counters_.used_wide, count + 1, gpu::Order::release, kScope);
+    } else {
+      gpu::store(counters_.overflowed, 1, gpu::Order::relaxed, kScope);
+    }
+    gpu::store(counters_.wide_lock, 0, gpu::Order::release, kScope);
+  }
+
+  const Layout& layout_;
+  Layout::Counters& counters_;
+};
+
+}  // namespace PEERLANE_BUILD
+}  // namespace peerlane::sim

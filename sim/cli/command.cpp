@@ -1,0 +1,166 @@
+#include "sim/cli/command.hpp"
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+
+#include "drivers/errors.hpp"
+#include "models/core/words.hpp"
+#include "sim/backends/run_options.hpp"
+#include "traces/trace.hpp"
+
+namespace peerlane::cli {
+namespace {
+
+struct ProgramState {
+  std::vector<std::string> arguments;
+  std::vector<std::shared_ptr<void>> kept;
+  std::function<int()> action;
+} program_state;
+
+int complain(const std::string& message, int code) {
+  std::fprintf(stderr, "peerlane: %s\n", message.c_str());
+  return code;
+}
+
+/// The innermost command that was named, and how it is written.
+std::pair<const CLI::App*, std::string> chosen_command(const CLI::App& program) {
+  std::pair<const CLI::App*, std::string> chosen{&program, "peerlane"};
+  while (!chosen.first->get_subcommands().empty()) {
+    chosen.first = chosen.first->get_subcommands().front();
+    chosen.second += " " + chosen.first->get_name();
+  }
+  return chosen;
+}
+
+int refuse_usage(const CLI::App& program, const CLI::ParseError& error) {
+  const auto [command, written] = chosen_command(program);
+  std::string message = error.what();
+  if (const std::vector<std::string> extra = program.remaining(true); !extra.empty()) {
+    const bool is_option = extra.front().starts_with("-");
+    std::vector<std::string> names;
+    for (const CLI::Option* option : command->get_options()) {
+      if (is_option && option->nonpositional()) names.push_back(option->get_name());
+    }
+    for (const CLI::App* sub : command->get_subcommands({})) {
+      if (!is_option) names.push_back(sub->get_name());
+    }
+    if (!names.empty()) {
+      message = std::string(is_option ? "unknown option '" : "unknown command '") + extra.front() +
+                "'; the nearest is '" + models::nearest(extra.front(), names) + "'";
+    }
+  }
+  return complain(message + "\nSee '" + written + " --help'.", bad_input);
+}
+
+int parse_and_run(int argc, char** argv, void (*add_commands)(Command&)) {
+  CLI::App app("Simulator and verification framework for GPU-direct storage", "peerlane");
+  app.set_version_flag("--version", "peerlane " PEERLANE_VERSION);
+  app.get_formatter()->column_width(28);
+  Command program(app);
+  add_commands(program);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    return refuse_usage(app, error);
+  }
+  if (program_state.action) return program_state.action();
+  std::fputs(app.help().c_str(), stderr);
+  return bad_input;
+}
+
+}  // namespace
+
+Command Command::subcommand(const std::string& name, const std::string& about,
+                            const std::string& examples) {
+  for (CLI::App* existing : app_->get_subcommands({})) {
+    if (existing->get_name() == name) return Command(*existing);
+  }
+  app_->require_subcommand(0, 1);
+  CLI::App* added = app_->add_subcommand(name, about);
+  std::string footer;
+  for (const std::string& line : models::split(examples, '\n')) footer += "\n  " + line;
+  added->footer(footer.empty() ? "" : "Examples:" + footer);
+  return Command(*added);
+}
+
+void Command::option(const std::string& name, const std::string& value_name,
+                     const std::string& help, Handler handler) {
+  const auto handle = [name, handler = std::move(handler)](const CLI::results_t& values) {
+    for (const std::string& value : values) {
+      try {
+        handler(value);
+      } catch (const InputError& error) {
+        throw InputError(name + " is '" + value + "'; " + error.what());
+      }
+    }
+    return true;
+  };
+  app_->add_option(name, CLI::callback_t(handle), help)
+      ->type_name(value_name)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->group(heading_);
+}
+
+void Command::option(const std::string& name, const std::string& value_name,
+                     const std::string& help, std::string& value) {
+  option(name, value_name, help, [&value](const std::string& text) { value = text; });
+}
+
+void Command::flag(const std::string& name, const std::string& help, bool& value) {
+  app_->add_flag_callback(
+          name, [&value] { value = true; }, help)
+      ->group(heading_);
+}
+
+void Command::argument(const std::string& name, const std::string& help, std::string& value,
+                       bool required) {
+  app_->add_option(name, value, help)->required(required)->type_name("");
+}
+
+void Command::arguments(const std::string& name, const std::string& help,
+                        std::vector<std::string>& values, bool required) {
+  app_->add_option(name, values, help)->required(required)->type_name("");
+}
+
+void Command::action(std::function<int()> run) {
+  // The innermost command's callback runs first.
+  app_->callback([run = std::move(run)] {
+    if (!program_state.action) program_state.action = run;
+  });
+}
+
+void Command::keep(std::shared_ptr<void> object) {
+  program_state.kept.push_back(std::move(object));
+}
+
+const std::vector<std::string>& program_arguments() {
+  return program_state.arguments;
+}
+
+int run_program(int argc, char** argv, void (*add_commands)(Command& program)) {
+  program_state.arguments.assign(argv + 1, argv + argc);
+  try {
+    const int code = parse_and_run(argc, argv, add_commands);
+    program_state = {};
+    return std::fflush(stdout) == 0 ? code : complain("cannot write standard output", bad_input);
+  } catch (const InputError& error) {
+    return complain(error.what(), bad_input);
+  } catch (const traces::TraceError& error) {
+    return complain(error.what(), bad_input);
+  } catch (const DeviceError& error) {
+    return complain(error.what(), failed);
+  } catch (const MissingError& error) {
+    return complain(error.what(), missing);
+  } catch (const sim::Interrupted&) {
+    return complain("interrupted; the kernels have ended, and no result was written", interrupted);
+  } catch (const std::bad_alloc&) {
+    return complain("this machine has too little memory for the run", missing);
+  } catch (const std::exception& error) {
+    return complain(std::string("internal error, which is a bug in Peerlane: ") + error.what(),
+                    internal_error);
+  }
+}
+
+}  // namespace peerlane::cli

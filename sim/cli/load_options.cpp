@@ -1,0 +1,168 @@
+#include "sim/cli/load_options.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "drivers/errors.hpp"
+#include "models/core/units.hpp"
+#include "models/core/words.hpp"
+#include "sim/backends/engines.hpp"
+#include "sim/cli/terminal.hpp"
+#include "sim/results/expectations.hpp"
+#include "sim/results/json.hpp"
+#include "sim/results/output_file.hpp"
+#include "sim/results/summary.hpp"
+
+namespace peerlane::cli {
+namespace {
+
+std::string latency_row(const sim::Record& record) {
+  constexpr std::array kOperations{"read", "write", "flush", "deallocate"};
+  const sim::Request& request = record.request;
+  return fmt::format("{},{},{},{},{},{},{},{}\n", record.job, record.index,
+                     kOperations.at(static_cast<std::size_t>(request.operation)), request.offset,
+                     request.length, request.arrival.count(), record.latency.count(),
+                     static_cast<unsigned>(record.status));
+}
+
+/// The program's arguments, less those that only say where output goes.
+std::vector<std::string> reproducing_command() {
+  std::vector<std::string> command{"peerlane"};
+  const std::vector<std::string>& arguments = program_arguments();
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const std::string name = arguments[i].substr(0, arguments[i].find('='));
+    if (name != "--json" && name != "--latencies") {
+      command.push_back(arguments[i]);
+    } else if (name == arguments[i]) {
+      ++i;
+    }
+  }
+  return command;
+}
+
+std::string default_path(const std::string& backend) {
+  for (const sim::Engine& engine : sim::engines()) {
+    if (engine.backend == backend) return engine.path;
+  }
+  return "";
+}
+
+}  // namespace
+
+std::uint32_t count_between(const std::string& text, std::uint32_t least, std::uint32_t most) {
+  const std::uint64_t count = models::parse_count(text);
+  if (count < least || count > most)
+    throw InputError(fmt::format("expected {} to {}", least, most));
+  return count;
+}
+
+void add_machine_options(Command& command, sim::MachineRequest& machine) {
+  command.heading("Machine");
+  command.option("--system", "NAME|FILE",
+                 "A preset or a machine file (default); see 'peerlane systems'", machine.system);
+  command.option("--set", "KEY=VALUE", "Change a parameter, such as ssd.lanes=2; may be repeated",
+                 [&](const std::string& text) { machine.set.push_back(text); });
+  command.option("--ssds", "N", "Use the first N drives; with --ssd, have N",
+                 [&](const std::string& text) { machine.ssds = count_between(text, 1, 256); });
+  command.option("--ssd", "NAME|FILE", "Put this part in every drive's place", machine.ssd);
+  command.option("--gpu", "NAME|FILE", "Put this part in every GPU's place", machine.gpu);
+}
+
+void add_load_options(Command& command, LoadOptions& options) {
+  add_machine_options(command, options.machine);
+  command.option("--queues", "N", "Queue pairs for each drive (stack.queues)",
+                 [&](const std::string& text) {
+                   options.machine.set.push_back(
+                       fmt::format("stack.queues={}", count_between(text, 1, 65535)));
+                 });
+  command.option("--queue-depth", "N", "Entries in each queue (stack.queue_depth)",
+                 [&](const std::string& text) {
+                   options.machine.set.push_back(
+                       fmt::format("stack.queue_depth={}", count_between(text, 2, 65536)));
+                 });
+
+  std::vector<std::string> backends;
+  std::vector<std::string> paths;
+  for (const sim::Engine& engine : sim::engines()) {
+    if (std::count(backends.begin(), backends.end(), engine.backend) == 0)
+      backends.emplace_back(engine.backend);
+    if (std::count(paths.begin(), paths.end(), engine.path) == 0) paths.emplace_back(engine.path);
+  }
+  command.heading("Run");
+  command.option("--backend", "NAME", "Where it runs: " + models::alternatives(backends) + " (sim)",
+                 options.run.backend);
+  command.option("--path", "NAME", "How data moves: " + models::alternatives(paths) + " (gpu)",
+                 options.run.path);
+  command.option("--seed", "N", "For every random choice (1)",
+                 [&](const std::string& text) { options.run.seed = models::parse_count(text); });
+
+  command.heading("Output");
+  command.option("--json", "FILE", "Write the result; with -, print nothing else", options.json);
+  command.option("--expect", "CONDITION",
+                 "Fail unless it holds, such as 'iops>=1.2M' or 'p99<50us'; may be repeated",
+                 [&](const std::string& text) { options.expect.push_back(text); });
+}
+
+void add_request_options(Command& command, LoadOptions& options) {
+  command.heading("Run");
+  command.flag("--read-back", "After the load, read and check all that it wrote",
+               options.run.read_back);
+  command.heading("Output");
+  command.option("--latencies", "FILE", "Write each request's start and latency as CSV",
+                 options.latencies);
+}
+
+int run_load(const LoadOptions& options,
+             const std::function<sim::Result(const sim::RunOptions&)>& run) {
+  sim::RunOptions settings = options.run;
+  settings.machine = sim::load_machine(options.machine);
+  if (settings.path.empty()) settings.path = default_path(settings.backend);
+  for (const std::string& condition : options.expect) sim::check_condition(condition);
+  if (!options.json.empty() && options.json == options.latencies)
+    throw InputError("--json and --latencies both name " + options.json);
+
+  const InterruptScope interrupts;
+  std::optional<sim::OutputFile> json;
+  std::optional<sim::OutputFile> latencies;
+  if (!options.json.empty()) json.emplace(options.json);
+  if (!options.latencies.empty()) {
+    latencies.emplace(options.latencies)
+        .write("job,request,operation,offset,length,start_ns,latency_ns,status\n");
+    settings.recorders.emplace_back(
+        [&](const sim::Record& record) { latencies->write(latency_row(record)); });
+  }
+  sim::Result result;
+  {
+    ProgressBar bar;
+    settings.progress = [&bar](double share) { bar.show(share); };
+    result = run(settings);
+  }
+  result.command = reproducing_command();
+  // A condition that names no field is reported only after the result is safe.
+  std::exception_ptr bad_condition;
+  for (const std::string& condition : options.expect) {
+    try {
+      result.expectations.push_back(sim::judge(condition, result));
+    } catch (const InputError&) {
+      bad_condition = std::current_exception();
+      result.expectations.push_back({condition + " (no such number)"});
+    }
+  }
+
+  if (options.json != "-" && options.latencies != "-") {
+    fmt::print("{}", sim::summary_of(result));
+  } else if (!result.passed()) {
+    fmt::print(stderr, "peerlane: {}\n", sim::verdict_of(result));
+  }
+  if (latencies) latencies->commit();
+  if (json) {
+    json->write(sim::to_json(sim::fields_of(result)));
+    json->commit();
+  }
+  if (bad_condition) std::rethrow_exception(bad_condition);
+  return result.passed() ? passed : failed;
+}
+
+}  // namespace peerlane::cli

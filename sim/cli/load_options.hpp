@@ -1,0 +1,33 @@
+#pragma once
+
+#include "sim/backends/run_options.hpp"
+#include "sim/cli/command.hpp"
+#include "sim/results/result.hpp"
+
+namespace peerlane::cli {
+
+/// The options of every command that runs a load.
+struct LoadOptions {
+  sim::MachineRequest machine;
+  sim::RunOptions run{.path =
+                          ""};  ///< Without its machine. An empty path is the back end's default.
+  std::string json;
+  std::string latencies;
+  std::vector<std::string> expect;
+};
+
+void add_machine_options(Command& command, sim::MachineRequest& machine);
+/// Those, and the back end, the seed and the outputs.
+void add_load_options(Command& command, LoadOptions& options);
+/// For commands whose load is made of requests: `--read-back` and `--latencies`.
+void add_request_options(Command& command, LoadOptions& options);
+
+/// Loads the machine, opens the outputs and calls `run`, with a progress bar and Ctrl-C in place.
+/// Then judges the expectations, writes the result, and returns the exit code.
+int run_load(const LoadOptions& options,
+             const std::function<sim::Result(const sim::RunOptions&)>& run);
+
+/// A count for an option, which must be from `least` to `most`.
+std::uint32_t count_between(const std::string& text, std::uint32_t least, std::uint32_t most);
+
+}  // namespace peerlane::cli

@@ -1,0 +1,19 @@
+#include "sim/cli/command.hpp"
+
+namespace peerlane::cli {
+
+// Each is defined in the file of its name.
+void add_replay_command(Command& program);
+void add_bench_command(Command& program);
+void add_systems_command(Command& program);
+
+}  // namespace peerlane::cli
+
+int main(int argc, char** argv) {
+  using namespace peerlane::cli;
+  return run_program(argc, argv, [](Command& program) {
+    add_replay_command(program);
+    add_bench_command(program);
+    add_systems_command(program);
+  });
+}

@@ -1,0 +1,24 @@
+#include "sim/cli/trace_options.hpp"
+
+#include "models/core/words.hpp"
+
+namespace peerlane::cli {
+
+void add_trace_options(Command& command, traces::ReadOptions& read) {
+  command.heading("Reading the trace");
+  command.option("--format", "NAME",
+                 "Detected from the content, or " + models::alternatives(traces::format_names()),
+                 read.format);
+  command.option(
+      "--columns", "MAP",
+      "A table's columns by name or number, as in time=ts,operation=2,offset=lba,length=size",
+      read.columns);
+  command.option("--operations", "MAP", "A table's own codes, as in 0=read,1=write",
+                 read.operations);
+  command.option("--time-unit", "UNIT", "Such as ns, us, ms, s or 100ns", read.time_unit);
+  command.option("--offset-unit", "UNIT", "bytes, sectors or a size", read.offset_unit);
+  command.option("--length-unit", "UNIT", "bytes, sectors or a size", read.length_unit);
+  command.option("--events", "KIND", "Of blktrace: queue, dispatch or complete", read.events);
+}
+
+}  // namespace peerlane::cli

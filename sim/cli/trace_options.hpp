@@ -1,0 +1,17 @@
+#pragma once
+
+#include "sim/cli/command.hpp"
+#include "traces/trace.hpp"
+
+namespace peerlane::cli {
+
+/// The files of a trace, and how to read them.
+struct TraceOptions {
+  std::vector<std::string> paths;
+  traces::ReadOptions read;
+};
+
+/// Adds the options that fill in `read`.
+void add_trace_options(Command& command, traces::ReadOptions& read);
+
+}  // namespace peerlane::cli

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "drivers/nvme/array_options.hpp"
+#include "models/host/config.hpp"
+#include "models/nvme/config.hpp"
+
+namespace peerlane::sim {
+
+template <class Config>
+struct Named {
+  std::string name;  ///< Such as "ssd3".
+  Config config;
+};
+
+/// One parameter's final value.
+struct Value {
+  std::string table;  ///< With its number, such as "ssd3".
+  std::string key;
+  std::string text;
+  models::Provenance provenance;
+  std::string origin;  ///< Empty for a default.
+};
+
+/// A machine whose settings have all been checked.
+struct MachineConfig {
+  std::string name;
+  std::string description;
+  models::pcie::FabricConfig pcie;
+  models::HostConfig host;
+  std::deque<Named<models::pcie::SwitchConfig>> switches;  ///< Parents come before their children.
+  std::deque<Named<models::GpuConfig>> gpus;
+  std::deque<Named<models::DriveConfig>> ssds;
+  nvme::ArrayOptions stack;
+
+  std::vector<Value> values;
+};
+
+/// The command line's description of a machine. Each member is the option of the same name.
+struct MachineRequest {
+  std::string system = "default";  ///< A preset or a file.
+  std::string gpu;
+  std::string ssd;
+  std::optional<std::uint32_t> gpus;
+  std::optional<std::uint32_t> ssds;
+  std::vector<std::string> set;
+};
+
+/// Throws InputError with the file, the line, the value and what was expected.
+MachineConfig load_machine(const MachineRequest& request);
+
+/// A machine file that gives the same machine whatever becomes of the presets and defaults.
+std::string machine_file_text(const MachineConfig& machine);
+
+/// Every parameter with its default, range, provenance and meaning, in Markdown.
+std::string parameter_reference();
+
+}  // namespace peerlane::sim

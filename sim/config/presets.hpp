@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+namespace peerlane::sim {
+
+/// A TOML file of models/systems, built into the program.
+struct Preset {
+  std::string_view folder;  ///< Empty for a machine. For a part, its table, such as "ssd".
+  std::string_view name;
+  std::string_view text;
+};
+
+std::span<const Preset> presets();
+
+}  // namespace peerlane::sim

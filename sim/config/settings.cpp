@@ -1,0 +1,114 @@
+#include "sim/config/settings.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+
+#include "drivers/errors.hpp"
+#include "models/core/words.hpp"
+#include "traces/text_encoding.hpp"
+
+namespace peerlane::sim {
+namespace {
+
+std::string without_quotes(std::string_view text) {
+  text = models::trimmed(text);
+  const bool quoted =
+      text.size() >= 2 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0];
+  return std::string(quoted ? text.substr(1, text.size() - 2) : text);
+}
+
+}  // namespace
+
+void Setting::refuse(std::string_view expected) const {
+  throw InputError(fmt::format("{}: {} is '{}'; {}", origin, name(), value, expected));
+}
+
+void Setting::apply(const models::Parameters& parameters) const {
+  const models::Parameter* parameter = parameters.find(key);
+  if (parameter == nullptr) {
+    std::vector<std::string> keys;
+    for (const models::Parameter& one : parameters.all()) keys.push_back(one.key);
+    throw InputError(fmt::format("{}: unknown key '{}'; the nearest is '{}'", origin, name(),
+                                 Setting{table, models::nearest(key, keys)}.name()));
+  }
+  try {
+    parameter->set(value);
+  } catch (const InputError& error) {
+    refuse(error.what());
+  }
+}
+
+std::string read_text_file(const std::string& path) {
+  constexpr std::size_t kLongest = 4 << 20;
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rb"),
+                                                             std::fclose);
+  std::string bytes;
+  for (std::size_t got = 1; file && got != 0 && bytes.size() <= kLongest;) {
+    const std::size_t before = bytes.size();
+    bytes.resize(before + BUFSIZ);
+    got = std::fread(&bytes[before], 1, BUFSIZ, file.get());
+    bytes.resize(before + got);
+  }
+  if (!file || std::ferror(file.get()) != 0)
+    throw InputError(fmt::format("cannot read {}: {}", path, std::strerror(errno)));
+  if (bytes.size() > kLongest)
+    throw InputError(path + " is over 4 MiB; expected a short text file");
+  std::string text;
+  traces::TextDecoder decoder(bytes);
+  decoder.decode(bytes, text);
+  decoder.finish(text);
+  // Old Macintosh programs end lines with a carriage return alone.
+  if (text.find('\n') == std::string::npos) std::replace(text.begin(), text.end(), '\r', '\n');
+  return text;
+}
+
+std::string normal_name(std::string_view name) {
+  std::string normal = models::lower_case(models::trimmed(name));
+  std::replace_if(
+      normal.begin(), normal.end(), [](char letter) { return letter == '-' || letter == ' '; },
+      '_');
+  return normal;
+}
+
+std::vector<Setting> parse_ini(std::string_view text, const std::string& source) {
+  std::vector<Setting> settings;
+  std::string section;
+  int number = 0;
+  for (const std::string& whole : models::split(text, '\n')) {
+    const std::string origin = fmt::format("{}:{}", source, ++number);
+    const std::string_view line =
+        models::trimmed(std::string_view(whole).substr(0, whole.find_first_of("#;")));
+    const std::size_t equals = line.find('=');
+    if (line.empty()) continue;
+    if (line.front() == '[' && line.back() == ']') {
+      section = without_quotes(line.substr(1, line.size() - 2));
+      settings.push_back({section, "", "", origin});
+    } else if (equals != std::string_view::npos && equals != 0) {
+      settings.push_back({section, normal_name(line.substr(0, equals)),
+                          without_quotes(line.substr(equals + 1)), origin});
+    } else {
+      throw InputError(
+          fmt::format("{}: the line is '{:.80}'; expected [name] or key = value", origin, line));
+    }
+  }
+  return settings;
+}
+
+Setting parse_assignment(std::string_view text, const std::string& origin) {
+  const std::size_t equals = text.find('=');
+  if (equals == std::string_view::npos) {
+    throw InputError(fmt::format("{}: '{}' has no value; expected KEY=VALUE, such as ssd.lanes=2",
+                                 origin, text));
+  }
+  const std::string name = normal_name(text.substr(0, equals));
+  const std::size_t dot = name.find('.');
+  return {dot == std::string::npos ? "" : name.substr(0, dot), name.substr(dot + 1),
+          without_quotes(text.substr(equals + 1)), origin};
+}
+
+}  // namespace peerlane::sim

@@ -1,0 +1,133 @@
+#include "sim/config/tables.hpp"
+
+#include <algorithm>
+
+#include "drivers/errors.hpp"
+#include "models/core/units.hpp"
+#include "models/core/words.hpp"
+#include "models/media/media.hpp"
+#include "sim/config/settings.hpp"
+
+namespace peerlane::sim {
+namespace {
+
+using models::Parameters;
+using models::Provenance;
+
+void declare_stack(Parameters& parameters, nvme::ArrayOptions& stack) {
+  using enum Provenance;
+  parameters.count({"queues", assumed, "I/O queue pairs for each drive, or as many as it grants."},
+                   stack.queues, 1, 65535);
+  parameters.count({"queue_depth", assumed,
+                    "Entries in each queue, or as many as the drive and the pages allow."},
+                   stack.queue_depth, 2, 65536);
+  parameters.binary_size(
+      {"stripe", assumed, "How much of the volume lies on one drive before the next."},
+      stack.stripe, 512, kGiB);
+  parameters.add(
+      {"timeout", assumed, "How long a command may take from its doorbell."}, "1 us to 1 h",
+      [&stack](std::string_view text) {
+        stack.timeout = std::chrono::floor<Nanoseconds>(models::parse_time(text));
+        if (stack.timeout < std::chrono::microseconds(1) || stack.timeout > std::chrono::hours(1))
+          throw InputError("expected 1 us to 1 h");
+      },
+      [&stack] { return models::exact_time(stack.timeout); });
+  parameters.choice({"submission_queues", assumed, "Whose memory holds them, and the PRP lists."},
+                    stack.sq_location, {"gpu", "host"});
+  parameters.choice({"completion_queues", assumed, "Whose memory holds them."}, stack.cq_location,
+                    {"gpu", "host"});
+}
+
+void add_ssd(MachineConfig& machine, const std::string& name, const std::string& media,
+             Parameters& parameters) {
+  const std::vector<models::MediaKind>& kinds = models::media_kinds();
+  std::vector<std::string> names;
+  const models::MediaKind* chosen = &kinds.front();
+  for (const models::MediaKind& kind : kinds) {
+    names.emplace_back(kind.name);
+    if (models::lower_case(media) == kind.name) chosen = &kind;
+  }
+  parameters.add(
+      {"media", Provenance::datasheet,
+       "The model behind the controller, which brings its own keys."},
+      models::alternatives(names),
+      [names](std::string_view text) {
+        if (std::count(names.begin(), names.end(), models::lower_case(text)) == 0)
+          throw InputError("expected " + models::alternatives(names));
+      },
+      [chosen] { return chosen->name; });
+  machine.ssds.push_back({name, {.media = chosen->make_config()}});
+  declare(parameters, machine.ssds.back().config);
+}
+
+template <auto Member>
+void add_single(MachineConfig& machine, const std::string& /*name*/, const std::string& /*media*/,
+                Parameters& parameters) {
+  declare(parameters, machine.*Member);
+}
+
+template <auto Member>
+void add_counted(MachineConfig& machine, const std::string& name, const std::string& /*media*/,
+                 Parameters& parameters) {
+  (machine.*Member).push_back({name});
+  declare(parameters, (machine.*Member).back().config);
+}
+
+[[noreturn]] void refuse_value(const MachineConfig& machine, const std::string& table,
+                               const std::string& key, const std::string& expected) {
+  const auto value =
+      std::find_if(machine.values.begin(), machine.values.end(),
+                   [&](const Value& one) { return one.table == table && one.key == key; });
+  Setting{table, key, value->text, value->origin.empty() ? machine.name : value->origin}.refuse(
+      expected);
+}
+
+void order_switches(MachineConfig& machine) {
+  std::vector<std::string> parents{"root"};
+  const auto placed = [&](const auto& part) {
+    return std::count(parents.begin(), parents.end(), part.config.link.parent) != 0;
+  };
+  for (auto next = machine.switches.begin(); next != machine.switches.end(); ++next) {
+    const auto found = std::find_if(next, machine.switches.end(), placed);
+    if (found == machine.switches.end())
+      refuse_value(machine, next->name, "parent", "expected root, or a switch that leads to root");
+    std::rotate(next, found, found + 1);
+    parents.push_back(next->name);
+  }
+  for (const Value& value : machine.values) {
+    if (value.key == "parent" && std::count(parents.begin(), parents.end(), value.text) == 0) {
+      refuse_value(machine, value.table, value.key, "expected " + models::alternatives(parents));
+    }
+  }
+}
+
+}  // namespace
+
+const std::vector<TableKind>& table_kinds() {
+  static const std::vector<TableKind> kinds{
+      {"pcie", "What holds for every link.", 0, 0, add_single<&MachineConfig::pcie>},
+      {"host", "The root complex, host memory and the CPU.", 0, 0,
+       add_single<&MachineConfig::host>},
+      {"switch", "PCIe switches.", 0, 256, add_counted<&MachineConfig::switches>},
+      {"gpu", "GPUs.", 1, 1, add_counted<&MachineConfig::gpus>},
+      {"ssd", "NVMe drives.", 1, 256, add_ssd},
+      {"stack", "How the I/O stack uses the drives.", 0, 0,
+       [](MachineConfig& machine, const std::string&, const std::string&, Parameters& parameters) {
+         declare_stack(parameters, machine.stack);
+       }},
+  };
+  return kinds;
+}
+
+void check_machine(MachineConfig& machine) {
+  order_switches(machine);
+  for (const auto& [name, ssd] : machine.ssds) {
+    if (ssd.controller.max_transfer < ssd.controller.block_size) {
+      refuse_value(
+          machine, name, "block_size",
+          "expected at most max_transfer, " + models::format_size(ssd.controller.max_transfer));
+    }
+  }
+}
+
+}  // namespace peerlane::sim

@@ -1,0 +1,116 @@
+#include "sim/results/expectations.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "drivers/errors.hpp"
+#include "models/core/units.hpp"
+#include "models/core/words.hpp"
+#include "sim/results/json.hpp"
+
+namespace peerlane::sim {
+namespace {
+
+struct Condition {
+  std::string field;
+  std::string comparison;
+  double bound = 0;
+};
+
+std::string full_name(const std::string& name) {
+  static const std::map<std::string, std::string> short_names{
+      {"bandwidth", "bytes_per_second"}, {"mean", "latency_us.read.mean"},
+      {"p50", "latency_us.read.p50"},    {"p90", "latency_us.read.p90"},
+      {"p99", "latency_us.read.p99"},    {"p999", "latency_us.read.p999"},
+      {"max", "latency_us.read.max"},    {"failed", "requests.failed"}};
+  if (name.starts_with("read.") || name.starts_with("write.")) return "latency_us." + name;
+  const auto found = short_names.find(name);
+  return found == short_names.end() ? name : found->second;
+}
+
+/// The bound, in the unit of the field.
+double parse_bound(const std::string& field, std::string_view text) {
+  const bool has_time_unit = text.ends_with('s');
+  if (field.ends_with("bytes_per_second")) {
+    return text.ends_with("/s") || text.ends_with('B') ? models::parse_bandwidth(text)
+                                                       : models::parse_number(text);
+  }
+  if (field.find("_us") != std::string::npos && has_time_unit)
+    return static_cast<double>(models::parse_time(text).count()) / 1e6;
+  if (field.ends_with("seconds") && has_time_unit)
+    return models::to_seconds(models::parse_time(text));
+  if (text.ends_with('B')) return static_cast<double>(models::parse_size(text));
+  if (text.ends_with('%')) return models::parse_number(text.substr(0, text.size() - 1)) / 100;
+  return models::parse_number(text);
+}
+
+Condition parse_condition(const std::string& text) {
+  const std::size_t begin = std::min(text.size(), text.find_first_of("<>=!"));
+  const std::size_t end = std::min(text.size(), text.find_first_not_of("<>=!", begin));
+  Condition condition{full_name(models::lower_case(models::trimmed(text.substr(0, begin)))),
+                      text.substr(begin, end - begin)};
+  try {
+    const std::string& comparison = condition.comparison;
+    if (comparison != "<" && comparison != "<=" && comparison != ">" && comparison != ">=" &&
+        comparison != "==" && comparison != "=" && comparison != "!=") {
+      throw InputError(
+          "expected a field, one of < <= > >= == != and a number, such as 'iops>=1.2M'");
+    }
+    condition.bound = parse_bound(condition.field, models::trimmed(text.substr(end)));
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("--expect is '{}'; {}", text, error.what()));
+  }
+  return condition;
+}
+
+std::map<std::string, double> numbers_of(const Result& result) {
+  std::map<std::string, double> numbers;
+  for (const auto& [path, value] : fields_of(result)) {
+    if (const auto* count = std::get_if<std::uint64_t>(&value))
+      numbers[path] = static_cast<double>(*count);
+    if (const auto* number = std::get_if<double>(&value)) numbers[path] = *number;
+  }
+  return numbers;
+}
+
+double number_at(const std::map<std::string, double>& numbers, const std::string& field,
+                 const std::string& condition) {
+  if (const auto found = numbers.find(field); found != numbers.end()) return found->second;
+  std::vector<std::string> names;
+  names.reserve(numbers.size());
+  for (const auto& number : numbers) names.push_back(number.first);
+  throw InputError(
+      fmt::format("--expect is '{}', and the result has no number '{}'; the nearest is '{}'",
+                  condition, field, models::nearest(field, names)));
+}
+
+}  // namespace
+
+Expectation judge(const std::string& condition, const Result& result) {
+  const auto [field, comparison, bound] = parse_condition(condition);
+  const std::map<std::string, double> numbers = numbers_of(result);
+  const double actual = number_at(numbers, field, condition);
+  // The latency of no requests is written as 0, which must not pass for a good one.
+  for (const std::string side : {"read", "write"}) {
+    const std::size_t at = field.find("latency_us." + side);
+    if (at != std::string::npos &&
+        numbers.at(field.substr(0, at) + "requests." + side + "s") == 0) {
+      return {fmt::format("{} (the run had no {}s)", condition, side), actual, false};
+    }
+  }
+  const char order = actual < bound ? '<' : actual > bound ? '>' : '=';
+  return {condition, actual,
+          comparison == "!=" ? order != '=' : comparison.find(order) != std::string::npos};
+}
+
+void check_condition(const std::string& condition) {
+  const std::string field = parse_condition(condition).field;
+  // Which fields lie deeper may depend on the run.
+  if (field.find('.') == std::string::npos || field.starts_with("latency") ||
+      field.starts_with("requests")) {
+    number_at(numbers_of({}), field, condition);
+  }
+}
+
+}  // namespace peerlane::sim

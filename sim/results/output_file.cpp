@@ -1,0 +1,62 @@
+#include "sim/results/output_file.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <utility>
+
+#include "drivers/errors.hpp"
+
+namespace peerlane::sim {
+
+OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
+  namespace fs = std::filesystem;
+  if (path_ == "-") {
+    file_ = stdout;
+    return;
+  }
+  std::error_code ignored;
+  const fs::file_status status = fs::status(path_, ignored);
+  if (fs::exists(status) && (!fs::is_regular_file(status) || path_.starts_with("/dev/std"))) {
+    file_ = std::fopen(path_.c_str(), "a");
+  } else {
+    // Through a symbolic link, it is the target that is replaced.
+    if (fs::exists(status)) path_ = fs::canonical(path_);
+    temporary_ = path_ + "." + std::to_string(getpid()) + ".part";
+    file_ = std::fopen(temporary_.c_str(), "w");
+  }
+  if (file_ == nullptr) refuse();
+}
+
+OutputFile::~OutputFile() {
+  if (file_ != nullptr && file_ != stdout) std::fclose(file_);
+  if (!temporary_.empty()) std::remove(temporary_.c_str());
+}
+
+void OutputFile::refuse() const {
+  throw InputError("cannot write " + (path_ == "-" ? "standard output" : path_) + ": " +
+                   std::strerror(errno));
+}
+
+void OutputFile::write(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), file_) != text.size()) refuse();
+}
+
+void OutputFile::commit() {
+  if (std::fflush(file_) != 0) refuse();
+  if (temporary_.empty()) return;
+  if (fsync(fileno(file_)) != 0 || std::fclose(std::exchange(file_, nullptr)) != 0 ||
+      std::rename(temporary_.c_str(), path_.c_str()) != 0)
+    refuse();
+  temporary_.clear();
+}
+
+std::string csv_text(std::string_view text) {
+  std::string field = text.find_first_of("=+-@\t\r") == 0 ? "'" : "";
+  for (const char letter : text) field.append(letter == '"' ? 2 : 1, letter);
+  return field.find_first_of(",;\"\r\n") == std::string::npos ? field : '"' + field + '"';
+}
+
+}  // namespace peerlane::sim

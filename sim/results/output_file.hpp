@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdio>
+#include <string>
+#include <string_view>
+
+namespace peerlane::sim {
+
+/// A file that appears whole or not at all, so that a failed run leaves an earlier one as it was.
+/// "-" is standard output. Failures throw InputError with the cause.
+class OutputFile {
+ public:
+  /// Open it before the work that fills it, so that a bad path costs nothing.
+  explicit OutputFile(std::string path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  /// Discards what was written, unless it was committed.
+  ~OutputFile();
+
+  void write(std::string_view text);
+  void commit();
+
+ private:
+  [[noreturn]] void refuse() const;
+
+  std::string path_;
+  std::string temporary_;  ///< Empty for a device or a pipe, which is written directly.
+  std::FILE* file_ = nullptr;
+};
+
+/// A field of a CSV file, which a spreadsheet shows as this text and never evaluates.
+std::string csv_text(std::string_view text);
+
+}  // namespace peerlane::sim

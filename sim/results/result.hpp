@@ -1,0 +1,136 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace peerlane::sim {
+
+struct Tally;
+
+/// In microseconds.
+struct Latency {
+  double mean = 0;
+  double min = 0;
+  double p50 = 0;
+  double p90 = 0;
+  double p99 = 0;
+  double p999 = 0;
+  double max = 0;
+  std::vector<std::pair<double, std::uint64_t>> histogram;  ///< Each bucket's middle and count.
+};
+
+/// A mean time in one stage, in microseconds.
+struct Stage {
+  std::string name;
+  double microseconds = 0;
+};
+
+/// What one job, or all of them, achieved. Requests are the workload's own, before any splitting.
+struct Outcome {
+  static Outcome of(const Tally& tally);
+
+  [[nodiscard]] double iops() const {
+    return seconds > 0 ? static_cast<double>(reads + writes) / seconds : 0;
+  }
+  [[nodiscard]] double bytes_per_second() const {
+    return seconds > 0 ? static_cast<double>(read_bytes + write_bytes) / seconds : 0;
+  }
+
+  std::string name;
+  std::uint64_t reads = 0;  ///< A failed request counts as nothing else.
+  std::uint64_t writes = 0;
+  std::uint64_t flushes = 0;
+  std::uint64_t deallocates = 0;
+  std::uint64_t failed = 0;
+  std::uint64_t read_bytes = 0;
+  std::uint64_t write_bytes = 0;
+  double seconds = 0;
+  Latency read;
+  Latency write;
+  std::vector<Stage> stages;  ///< They add up to a request's mean latency.
+  std::uint32_t depth = 0;
+  std::uint32_t threads = 0;
+  double mean_in_flight = 0;
+  bool timed = false;  ///< Requests had arrival times.
+};
+
+/// A broken rule, with a stable name such as "data.stale".
+struct Finding {
+  std::string rule;
+  std::string message;
+  std::optional<double> seconds;  ///< When, in the models' time.
+};
+
+struct Resource {
+  std::string name;
+  double utilization = 0;
+};
+
+struct Bottleneck {
+  std::string resource;
+  double utilization = 0;  ///< Of the busiest resource, also when none is the limit.
+  std::string explanation;
+};
+
+struct Expectation {
+  std::string text;
+  double actual = 0;
+  bool met = false;
+};
+
+/// What a run found. docs/results.md describes its JSON.
+struct Result {
+  using Value = std::variant<bool, std::uint64_t, double, std::string, std::vector<std::uint64_t>,
+                             std::vector<double>, std::vector<std::string>>;
+
+  /// Adds a field to the JSON at a path such as "app.level_sizes". A number in a path indexes a
+  /// list.
+  void set(std::string path_of_field, Value value) {
+    fields.emplace_back(std::move(path_of_field), std::move(value));
+  }
+  /// Adds a line to the printed summary.
+  void show(std::string label, std::string text) {
+    lines.emplace_back(std::move(label), std::move(text));
+  }
+  /// The run did not do all that was asked. The first reason stands.
+  void fail(std::string reason) {
+    if (error.empty()) error = std::move(reason);
+  }
+  [[nodiscard]] bool passed() const;
+
+  std::string backend;
+  std::string path;
+  std::uint64_t seed = 1;
+  std::string workload;  ///< In words.
+  std::string system;
+  std::string machine_file;
+  std::vector<std::string> command;  ///< Arguments that reproduce the run.
+
+  Outcome total;
+  std::vector<Outcome> jobs;  ///< When there are several.
+  struct {
+    std::uint64_t bytes_verified = 0;
+    std::uint64_t bytes_read_back = 0;  ///< Verified after the load.
+    std::uint64_t mismatches = 0;
+    std::vector<Finding> violations;
+  } checks;
+  std::vector<Stage> drive_stages;  ///< Of a command.
+  std::vector<Resource> resources;  ///< The busiest first.
+  Bottleneck bottleneck;
+  std::vector<Expectation> expectations;
+  std::vector<std::string> notes;
+  std::string error;
+  std::vector<std::pair<std::string, Value>> fields;
+  std::vector<std::pair<std::string, std::string>> lines;
+
+  /// All that may differ between two equal simulations.
+  struct {
+    double wall_seconds = 0;
+    std::uint64_t peak_rss_bytes = 0;
+  } host;
+};
+
+}  // namespace peerlane::sim

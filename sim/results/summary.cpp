@@ -1,0 +1,139 @@
+#include "sim/results/summary.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "models/core/units.hpp"
+#include "models/core/words.hpp"
+
+namespace peerlane::sim {
+namespace {
+
+using models::format_count;
+using models::format_size;
+
+std::string time_text(double microseconds) {
+  return models::format_seconds(microseconds / 1e6);
+}
+
+std::string counted(std::uint64_t count, const std::string& one, const std::string& many = "") {
+  return format_count(count) + " " + (count == 1 ? one : many.empty() ? one + "s" : many);
+}
+
+std::string describe_requests(const Outcome& outcome) {
+  std::string text = fmt::format("{} ({}) and {} ({})", counted(outcome.reads, "read"),
+                                 format_size(outcome.read_bytes), counted(outcome.writes, "write"),
+                                 format_size(outcome.write_bytes));
+  if (outcome.flushes != 0) text += ", " + counted(outcome.flushes, "flush", "flushes");
+  if (outcome.deallocates != 0) text += ", " + counted(outcome.deallocates, "deallocate");
+  return text + " in " + models::format_seconds(outcome.seconds);
+}
+
+std::string describe_stages(const std::vector<Stage>& stages) {
+  std::string text;
+  for (Stage stage : stages) {
+    if (stage.microseconds == 0) continue;
+    std::replace(stage.name.begin(), stage.name.end(), '_', ' ');
+    text += fmt::format("{}{} {}", text.empty() ? "" : " + ", stage.name,
+                        time_text(stage.microseconds));
+  }
+  return text;
+}
+
+std::string describe_outcome(const Outcome& outcome) {
+  std::string text = labelled("Requests", describe_requests(outcome));
+  text += labelled("Throughput", fmt::format("{} IOPS, {}, with {:.1f} in flight on average",
+                                             models::format_number(outcome.iops()),
+                                             models::format_bandwidth(outcome.bytes_per_second()),
+                                             outcome.mean_in_flight));
+  if (outcome.reads + outcome.writes == 0) return text;
+  constexpr std::string_view kRow = "{:<13}{:<11}{:<11}{:<11}{:<11}{}\n";
+  text += fmt::format(kRow, "Latency", "mean", "p50", "p99", "p99.9", "max");
+  const auto add_row = [&](const char* label, const Latency& latency) {
+    text += fmt::format(kRow, label, time_text(latency.mean), time_text(latency.p50),
+                        time_text(latency.p99), time_text(latency.p999), time_text(latency.max));
+  };
+  if (outcome.reads != 0) add_row("  read", outcome.read);
+  if (outcome.writes != 0) add_row("  write", outcome.write);
+  return text + labelled("A request", describe_stages(outcome.stages));
+}
+
+std::string describe_backend(const Result& result) {
+  if (result.backend == "sim") return "simulated";
+  return result.backend == "hil" ? "real initiator, modelled drives" : "real hardware";
+}
+
+}  // namespace
+
+std::string labelled(std::string_view label, std::string_view text) {
+  constexpr std::size_t kIndent = 13;
+  constexpr std::size_t kWidth = 100;
+  std::string lines = fmt::format("{:<{}}", label, kIndent - 1);
+  std::size_t column = lines.size();
+  for (std::string word : models::split(text, ' ')) {
+    std::replace_if(
+        word.begin(), word.end(),
+        [](unsigned char letter) { return letter < 0x20 || letter == 0x7f; }, '?');
+    if (column >= kIndent && column + 1 + word.size() > kWidth) {
+      lines.append("\n").append(column = kIndent - 1, ' ');
+    }
+    lines += " " + word;
+    column += 1 + word.size();
+  }
+  return lines + "\n";
+}
+
+std::string verdict_of(const Result& result) {
+  const auto unmet = std::count_if(result.expectations.begin(), result.expectations.end(),
+                                   [](const Expectation& one) { return !one.met; });
+  if (!result.error.empty()) return "FAILED: " + result.error + ".";
+  if (result.checks.mismatches != 0)
+    return "FAILED: " + counted(result.checks.mismatches, "read") + " returned wrong data.";
+  if (!result.checks.violations.empty())
+    return "FAILED: the rule " + result.checks.violations.front().rule + " was broken.";
+  if (result.total.failed != 0)
+    return "FAILED: " + counted(result.total.failed, "request") + " ended with an error.";
+  if (unmet != 0)
+    return "FAILED: " + counted(unmet, "expectation was", "expectations were") + " not met.";
+
+  const std::uint64_t read = result.total.read_bytes + result.checks.bytes_read_back;
+  const std::uint64_t verified = result.checks.bytes_verified + result.checks.bytes_read_back;
+  if (verified != 0 && verified >= read)
+    return "PASSED: all " + format_size(verified) + " read were verified, and no rule was broken.";
+  if (read == 0)
+    return "PASSED: no request failed and no rule was broken. Nothing was read, so no data was "
+           "verified; --read-back checks what was written.";
+  if (verified == 0)
+    return "PASSED: no request failed. The contents were not known, and so not verified.";
+  return fmt::format(
+      "PASSED: {} of the {} read were verified. The rest had contents that were not known.",
+      format_size(verified), format_size(read));
+}
+
+std::string summary_of(const Result& result) {
+  std::string text = labelled("Workload", result.workload);
+  text += labelled("Machine", fmt::format("{}; {}, path {}, seed {}", result.system,
+                                          describe_backend(result), result.path, result.seed));
+  for (const Outcome& job : result.jobs)
+    text += "\n" + labelled("Job", job.name) + describe_outcome(job);
+  text += result.jobs.empty() ? "\n" : "\nAll jobs\n";
+  text += describe_outcome(result.total);
+  if (const std::string stages = describe_stages(result.drive_stages); !stages.empty())
+    text += labelled("In a drive", stages);
+  for (const auto& [label, line] : result.lines) text += labelled(label, line);
+  if (!result.resources.empty()) text += labelled("Bottleneck", result.bottleneck.explanation);
+  for (const std::string& note : result.notes) text += labelled("Note", note);
+  for (const Finding& finding : result.checks.violations) {
+    const std::string when =
+        finding.seconds ? " at " + models::format_seconds(*finding.seconds) : "";
+    text += labelled("Violation", finding.rule + when + ": " + finding.message);
+  }
+  for (const Expectation& one : result.expectations) {
+    text += labelled(one.met ? "Met" : "Not met",
+                     fmt::format("{}: it is {:.6g}", one.text, one.actual));
+  }
+  return text + "\n" + labelled("Verdict", verdict_of(result));
+}
+
+}  // namespace peerlane::sim

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "sim/results/histogram.hpp"
+
+namespace peerlane::sim {
+
+/// What a job's measured requests add up to. Kernels fill it as well as host code. Times are in
+/// nanoseconds since the load began.
+struct Tally {
+  /// Words that add up, by index.
+  enum Sum : std::uint8_t {
+    reads,
+    writes,
+    flushes,
+    deallocates,
+    read_bytes,
+    write_bytes,
+    read_time,
+    write_time,
+    backlog_time,  ///< Of reads and writes, from their arrival until they were begun,
+    submit_time,   ///< and from then until their last doorbell.
+    verified_bytes,
+    failed,  ///< Also in the warm-up.
+    sums,
+  };
+  /// Words of which the greatest counts. A least value is kept as its complement, and so is the
+  /// 16-bit status of a failure.
+  enum Peak : std::uint8_t {
+    read_max,
+    write_max,
+    read_min,
+    write_min,
+    first_start,
+    last_end,
+    failure,
+    peaks
+  };
+
+  struct Totals {
+    std::array<std::uint64_t, sums> sum{};
+    std::array<std::uint64_t, peaks> peak{};
+
+    PEERLANE_ANYWHERE void raise(unsigned index, std::uint64_t value) {
+      peak[index] = greater(peak[index], value);
+    }
+
+    /// A read or write that succeeded. The caller counts its latency in `latencies`.
+    PEERLANE_ANYWHERE void add_transfer(bool write, std::uint64_t bytes, std::uint64_t latency) {
+      // No index is computed, so that a GPU keeps all this in registers.
+      sum[reads] += write ? 0 : 1;
+      sum[writes] += write ? 1 : 0;
+      sum[read_bytes] += write ? 0 : bytes;
+      sum[write_bytes] += write ? bytes : 0;
+      sum[read_time] += write ? 0 : latency;
+      sum[write_time] += write ? latency : 0;
+      raise(read_max, write ? 0 : latency);
+      raise(write_max, write ? latency : 0);
+      raise(read_min, write ? 0 : ~latency);
+      raise(write_min, write ? ~latency : 0);
+    }
+
+    PEERLANE_ANYWHERE void add_span(std::uint64_t start, std::uint64_t end) {
+      raise(first_start, ~start);
+      raise(last_end, end);
+    }
+  };
+
+  void add(const Tally& other) {
+    for (unsigned i = 0; i < sums; ++i) totals.sum[i] += other.totals.sum[i];
+    for (unsigned i = 0; i < peaks; ++i) totals.raise(i, other.totals.peak[i]);
+    for (unsigned i = 0; i < 2 * histogram::kBuckets; ++i) latencies[i] += other.latencies[i];
+  }
+
+  PEERLANE_ANYWHERE std::uint64_t& bucket(bool write, std::uint64_t latency) {
+    return latencies[(write ? histogram::kBuckets : 0) + histogram::bucket_of(latency)];
+  }
+
+  Totals totals;
+  std::array<std::uint64_t, 2 * histogram::kBuckets> latencies{};  ///< Of reads, then of writes.
+};
+
+}  // namespace peerlane::sim

@@ -1,0 +1,96 @@
+#include "sim/results/usage.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "models/core/units.hpp"
+
+namespace peerlane::sim {
+namespace {
+
+/// From here on a resource counts as the limit. Ramps and bursts keep it short of 1.
+constexpr double kSaturated = 0.85;
+
+double stage_time(const Outcome& outcome, std::string_view name) {
+  for (const Stage& stage : outcome.stages) {
+    if (stage.name == name) return stage.microseconds;
+  }
+  return 0;
+}
+
+}  // namespace
+
+void Usage::begin(const models::Context& context) {
+  starts_.emplace_back(&context, context.meters.read(context.now()));
+}
+
+void Usage::report(double seconds, Result& result) const {
+  using Kind = models::Meters::Kind;
+  double commands = 0;
+  for (const auto& [context, start] : starts_) {
+    for (std::size_t i = 0; i < start.size(); ++i) {
+      const models::Meters::Meter& meter = context->meters.all()[i];
+      const double amount = meter.read(context->now()) - start[i];
+      if (meter.kind == Kind::counter) {
+        result.set("counters." + meter.owner + "." + meter.name,
+                   static_cast<std::uint64_t>(std::llround(amount)));
+        if (meter.name == "commands") commands += amount;
+      } else if (meter.kind == Kind::resource) {
+        result.resources.push_back({meter.owner + " " + meter.name,
+                                    seconds > 0 ? std::clamp(amount / seconds, 0.0, 1.0) : 0});
+      } else {
+        auto stage = std::find_if(result.drive_stages.begin(), result.drive_stages.end(),
+                                  [&](const Stage& one) { return one.name == meter.name; });
+        if (stage == result.drive_stages.end())
+          stage = result.drive_stages.insert(stage, {meter.name});
+        stage->microseconds += amount * 1e6;
+      }
+    }
+  }
+  for (Stage& stage : result.drive_stages) stage.microseconds /= std::max(commands, 1.0);
+  std::stable_sort(
+      result.resources.begin(), result.resources.end(),
+      [](const Resource& a, const Resource& b) { return a.utilization > b.utilization; });
+}
+
+void report_violations(const models::Context& context, Result& result) {
+  for (const models::Violation& violation : context.violations.kept()) {
+    result.checks.violations.push_back(
+        {violation.rule, violation.message, models::to_seconds(violation.time)});
+  }
+  if (const std::uint64_t more = context.violations.count() - context.violations.kept().size();
+      more != 0) {
+    result.notes.push_back(models::format_count(more) +
+                           " more violations of the same rules are not listed.");
+  }
+}
+
+Bottleneck find_bottleneck(const Result& result) {
+  if (result.resources.empty())
+    return {"unknown", 0, "This back end does not measure how busy each part is."};
+  const Outcome& total = result.total;
+  const Resource& busiest = result.resources.front();
+  const std::string busy =
+      fmt::format("{:.{}f}% busy", 100 * busiest.utilization, busiest.utilization < 0.1 ? 2 : 0);
+  if (busiest.utilization >= kSaturated)
+    return {busiest.name, busiest.utilization, fmt::format("{} is {}.", busiest.name, busy)};
+
+  const std::string rest = fmt::format("The busiest part is {}, {}.", busiest.name, busy);
+  if (total.timed && total.mean_in_flight < kSaturated * total.depth) {
+    return {"arrival rate", busiest.utilization,
+            "Requests arrive more slowly than the machine serves them. " + rest};
+  }
+  if (stage_time(total, "submit") > stage_time(total, "in_flight")) {
+    return {"queues", busiest.utilization,
+            "Requests wait longer to enter a queue than for the drive; try more --queues or "
+            "--queue-depth. " +
+                rest};
+  }
+  return {
+      "requests in flight", busiest.utilization,
+      fmt::format("Too few requests are in flight, {:.1f} on average; try a greater --depth. {}",
+                  total.mean_in_flight, rest)};
+}
+
+}  // namespace peerlane::sim

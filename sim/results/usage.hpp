@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "models/core/context.hpp"
+#include "sim/results/result.hpp"
+
+namespace peerlane::sim {
+
+/// What the meters of one or more contexts count between two moments.
+class Usage {
+ public:
+  /// Starts counting in one more context, which must outlast `report`.
+  void begin(const models::Context& context);
+  /// Adds the resources, the drives' stages and the counters, up to each context's present.
+  /// Utilization is taken over `seconds`.
+  void report(double seconds, Result& result) const;
+
+ private:
+  std::vector<std::pair<const models::Context*, std::vector<double>>> starts_;
+};
+
+/// Adds what the context's checkers found.
+void report_violations(const models::Context& context, Result& result);
+
+/// Names the limit, from the result's resources and stages.
+Bottleneck find_bottleneck(const Result& result);
+
+}  // namespace peerlane::sim

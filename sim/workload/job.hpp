@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sim/workload/request.hpp"
+
+namespace peerlane::sim {
+
+inline constexpr std::uint64_t kEndless = ~std::uint64_t{0};
+/// The most requests in flight, and the most threads.
+inline constexpr std::uint32_t kMostThreads = 1U << 24;
+
+/// What a workload runs on.
+struct Geometry {
+  std::uint64_t capacity = 0;
+  std::uint32_t block_size = 0;
+  std::uint32_t drives = 0;
+};
+
+/// Upper bounds on what a job writes or deallocates, which size the scoreboard.
+struct WriteBounds {
+  std::uint64_t units =
+      0;  ///< Of ScoreboardLayout::kUnit, counted for each write that is not wide.
+  std::uint64_t wide = 0;
+};
+
+/// Gives a job's requests in order, and then nothing.
+using RequestStream = std::function<std::optional<Request>()>;
+
+/// One stream of requests, and how hard it is driven. Every engine runs these.
+struct Job {
+  /// Whether a request counts toward the result, and is not part of the warm-up.
+  [[nodiscard]] bool measures(std::uint64_t index, Nanoseconds start) const {
+    return index >= warmup_requests && start >= warmup_time;
+  }
+
+  std::string name;
+  /// Starts a pass over the requests.
+  std::function<RequestStream()> stream;
+  /// The same requests, when a kernel can make them itself.
+  std::optional<Synthetic> synthetic;
+  std::uint64_t requests = kEndless;  ///< With those of the warm-up.
+  bool timed = false;                 ///< Requests wait for their arrival.
+  std::uint32_t depth = 0;            ///< The most in flight. Zero leaves it to the engine.
+  std::uint32_t threads = 0;          ///< Zero leaves it to the engine.
+  std::uint64_t warmup_requests = 0;
+  Nanoseconds warmup_time{};
+  Nanoseconds end_time = Nanoseconds::max();  ///< No request starts after it.
+
+  std::uint64_t longest = 0;  ///< Read or write, in bytes.
+  bool unaligned_reads = false;
+  bool unaligned_writes = false;
+  WriteBounds writes;
+};
+
+/// A load before it has met its volume.
+struct Workload {
+  std::string description;
+  bool writes = false;      ///< Or deallocates.
+  std::uint32_t cores = 1;  ///< On a CPU path: the sum of the jobs' threads.
+  /// Throws InputError when it does not fit. It may add notes for the result.
+  std::function<std::vector<Job>(const Geometry& geometry, std::vector<std::string>& notes)> plan;
+};
+
+/// The depth of a job that names neither a depth nor its GPU threads.
+inline std::uint32_t default_depth(const Geometry& geometry) {
+  return 256 * geometry.drives;
+}
+
+}  // namespace peerlane::sim

@@ -1,0 +1,79 @@
+#include "sim/workload/replay.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "drivers/errors.hpp"
+#include "models/core/units.hpp"
+#include "sim/checks/scoreboard_layout.hpp"
+#include "traces/placement.hpp"
+
+namespace peerlane::sim {
+namespace {
+
+Job plan_replay(const std::shared_ptr<const traces::Trace>& trace, double speed,
+                const ReplayOptions& options, const Geometry& geometry,
+                std::vector<std::string>& notes) {
+  const traces::Summary& summary = trace->summary();
+  const auto placement =
+      std::make_shared<const traces::Placement>(*trace, geometry.capacity, geometry.block_size);
+  notes.insert(notes.end(), summary.notes.begin(), summary.notes.end());
+  if (placement->compacted())
+    notes.emplace_back(
+        "The trace's offsets exceed the volume's capacity, so gaps that it never touches were "
+        "closed.");
+
+  const auto stream = [trace, placement, speed]() -> RequestStream {
+    return [trace, placement, speed,
+            cursor = std::shared_ptr(trace->cursor())]() -> std::optional<Request> {
+      const std::optional<traces::Request> next = cursor->next();
+      if (!next) return std::nullopt;
+      const Nanoseconds arrival(
+          speed == 0 ? 0 : std::llround(static_cast<double>(next->time.count()) / speed));
+      return Request{arrival, placement->offset_of(*next), next->length, next->operation};
+    };
+  };
+  const std::uint64_t changes = summary.writes + summary.deallocates;
+  const std::uint64_t narrow_deallocated =
+      std::min(summary.deallocate_bytes, summary.deallocates * ScoreboardLayout::kWide);
+  return {.stream = stream,
+          .requests = summary.requests(),
+          .timed = speed != 0,
+          .depth = options.depth,
+          .threads = options.threads,
+          .longest = summary.longest_transfer,
+          .unaligned_reads = true,
+          .unaligned_writes = summary.write_alignment_bits % geometry.block_size != 0,
+          .writes = {.units = (summary.write_bytes + narrow_deallocated) / ScoreboardLayout::kUnit +
+                              2 * changes + 2 * (summary.write_bytes / kMiB),
+                     .wide = std::min(summary.deallocates,
+                                      summary.deallocate_bytes / ScoreboardLayout::kWide)}};
+}
+
+}  // namespace
+
+Workload replay_workload(std::shared_ptr<const traces::Trace> trace, const std::string& name,
+                         const ReplayOptions& options) {
+  const traces::Summary& summary = trace->summary();
+  const double speed = options.speed.value_or(options.depth != 0 ? 0 : 1);
+  const double seconds = std::chrono::duration<double>(summary.duration).count();
+  if (speed != 0 && seconds / speed >= models::to_seconds(models::kLongestRun)) {
+    throw InputError(
+        fmt::format("{} would last {} at speed {:g}; expected under 100 days. Check --time-unit, "
+                    "or give --speed or --depth",
+                    name, models::format_seconds(seconds / speed), speed));
+  }
+  const std::string pace = speed == 0   ? "as fast as the depth allows"
+                           : speed == 1 ? "at its own times"
+                                        : fmt::format("at {:g} times its own speed", speed);
+  return {.description = fmt::format("{} ({}), {}", name, summary.format, pace),
+          .writes = summary.writes + summary.deallocates != 0,
+          .cores = std::max(options.threads, 1U),
+          .plan = [trace = std::move(trace), speed, options](const Geometry& geometry,
+                                                             std::vector<std::string>& notes) {
+            return std::vector{plan_replay(trace, speed, options, geometry, notes)};
+          }};
+}
+
+}  // namespace peerlane::sim

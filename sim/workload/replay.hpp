@@ -1,0 +1,19 @@
+#pragma once
+
+#include "sim/workload/job.hpp"
+#include "traces/trace.hpp"
+
+namespace peerlane::sim {
+
+struct ReplayOptions {
+  /// How much faster than recorded. Zero ignores the times. Unset, it is 0 with a depth, else 1.
+  std::optional<double> speed;
+  std::uint32_t depth = 0;
+  std::uint32_t threads = 0;
+};
+
+/// `name` is what the result calls the trace.
+Workload replay_workload(std::shared_ptr<const traces::Trace> trace, const std::string& name,
+                         const ReplayOptions& options);
+
+}  // namespace peerlane::sim

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+
+#include "drivers/gpu/arithmetic.hpp"
+#include "drivers/nvme/wire.hpp"
+#include "traces/request.hpp"
+
+namespace peerlane::sim {
+
+using traces::Operation;
+
+/// One request of a workload, at its place on the volume.
+struct Request {
+  Nanoseconds arrival{};  ///< Since the load began. Only timed jobs have one.
+  std::uint64_t offset = 0;
+  std::uint64_t length = 0;
+  Operation operation = Operation::read;
+};
+
+/// Requests of one size, each a function of its index, so that any thread can make any of them.
+struct Synthetic {
+  [[nodiscard]] PEERLANE_ANYWHERE Request at(std::uint64_t index) const {
+    Random draws(seed, index);
+    const std::uint64_t slot = random ? draws.below(slots) : index % slots;
+    return {Nanoseconds(0), first + slot * size, size,
+            draws.fraction() < read_share ? Operation::read : Operation::write};
+  }
+
+  std::uint64_t seed = 0;
+  std::uint64_t first = 0;  ///< The offset of the first of `slots` places, `size` bytes apart.
+  std::uint64_t slots = 1;
+  std::uint64_t size = 0;
+  double read_share = 1;
+  bool random = false;
+};
+
+/// How one request went.
+struct Record {
+  Request request;  ///< Its `arrival` is when its latency began, timed or not.
+  Nanoseconds latency{};
+  std::uint64_t index = 0;  ///< In its job.
+  std::uint32_t job = 0;
+  nvme::Status status = nvme::Status::success;
+};
+
+}  // namespace peerlane::sim

@@ -1,0 +1,268 @@
+#include "sim/workload/stack_load.hpp"
+
+#include <fmt/core.h>
+
+#include <deque>
+
+#include "drivers/errors.hpp"
+#include "models/core/units.hpp"
+#include "sim/backends/stack.hpp"
+#include "sim/checks/scoreboard_host.hpp"
+#include "sim/workload/load_kernel.hpp"
+
+namespace peerlane::sim {
+namespace {
+
+constexpr std::uint64_t kLargestFrame = 4 * kMiB;
+/// For all the frames of a job whose requests differ in size, and so seldom fill them.
+constexpr std::uint64_t kFrameBudget = 4 * kGiB;
+
+void choose_threads(Job& job, const RigTraits& traits, const Geometry& geometry,
+                    std::vector<std::string>& notes) {
+  const std::uint32_t asked = traits.cpu ? 0 : job.threads;
+  if (job.depth == 0) job.depth = asked != 0 ? asked : default_depth(geometry);
+  if (asked != 0 && asked < job.depth) {
+    notes.push_back(fmt::format("A thread has one request in flight, so the depth is {}, not {}.",
+                                asked, job.depth));
+    job.depth = asked;
+  }
+  job.threads = asked != 0
+                    ? asked
+                    : std::min<std::uint64_t>(std::uint64_t{job.depth} * traits.threads_per_request,
+                                              kMostThreads);
+}
+
+std::uint64_t frame_for(const Job& job, std::uint64_t block) {
+  std::uint64_t bytes =
+      std::min(kLargestFrame, align_up(std::max<std::uint64_t>(job.longest, 1), block) +
+                                  (job.unaligned_reads ? block : 0));
+  if (!job.synthetic)
+    bytes = std::min(bytes, std::max(128 * kKiB, align_down(kFrameBudget / job.threads, block)));
+  // No frame crosses a page that it need not cross.
+  return bytes < nvme::kPageSize ? std::bit_ceil(bytes) : align_up(bytes, nvme::kPageSize);
+}
+
+/// One launch of the kernel, and the host's side of its rings.
+class Pass {
+ public:
+  Pass(Rig& rig, nvme::Array& array, const std::vector<Job>& jobs, LoadArguments arguments,
+       const RunOptions& options)
+      : rig_(rig),
+        host_(rig.host()),
+        array_(array),
+        jobs_(jobs),
+        arguments_(arguments),
+        options_(options),
+        states_(host_.allocate_array<JobState>(jobs.size())),
+        state_(host_.allocate_array<LoadState>(1)) {
+    std::uint64_t frames = 0;
+    for (const Job& job : jobs) {
+      const std::uint64_t frame = frame_for(job, array.geometry().block_size);
+      JobPlan plan{.state = states_.as<JobState>() + plans_.size(),
+                   .synthetic = job.synthetic.value_or(Synthetic{}),
+                   .requests = job.requests,
+                   .warmup_requests = job.warmup_requests,
+                   .warmup_time = job.warmup_time,
+                   .end_time = job.end_time,
+                   .first_thread = threads_,
+                   .threads = job.threads,
+                   .depth = job.depth,
+                   .timed = job.timed,
+                   .first_frame = frames,
+                   .frame_bytes = frame};
+      if (job.threads > job.depth)
+        plan.grants = memory_.emplace_back(host_.allocate_array<std::uint64_t>(job.threads))
+                          .as<std::uint64_t>();
+      if (!job.synthetic)
+        plan.feed = feeds_.emplace_back(Feed{{host_, job.threads}, job.stream()}).ring.ring();
+      plans_.push_back(plan);
+      threads_ += job.threads;
+      frames += align_up(frame * job.threads, nvme::kPageSize);
+    }
+    if (!options.recorders.empty() && !arguments.read_back)
+      arguments_.records = records_.emplace(host_, threads_).ring();
+    arguments_.jobs = memory_.emplace_back(host_.upload<JobPlan>(plans_)).as<JobPlan>();
+    arguments_.job_count = jobs.size();
+    arguments_.state = state_.as<LoadState>();
+  }
+
+  void run() {
+    tend();
+    host_.start(gpu::Grid::covering(threads_), arguments_);
+    began_ = host_.now();
+    await_kernels(
+        rig_, array_, [this] { tend(); }, &arguments_.state->stop);
+  }
+
+  [[nodiscard]] std::vector<JobState> states() const {
+    std::vector<JobState> states(jobs_.size());
+    host_.read(states.data(), states_.bytes.get(), states_.size);
+    return states;
+  }
+
+ private:
+  struct Feed {
+    RingHost<Request> ring;
+    RequestStream stream;
+  };
+
+  void tend() {
+    for (Feed& feed : feeds_) {
+      for (std::optional<Request> request; feed.ring.can_push() && (request = feed.stream());)
+        feed.ring.push(*request);
+    }
+    while (records_ && records_->can_pop()) {
+      const Record record = records_->pop();
+      for (const auto& recorder : options_.recorders) recorder(record);
+    }
+    const auto now = std::chrono::steady_clock::now();
+    if (!options_.progress || !began_ || now < next_progress_) return;
+    next_progress_ = now + std::chrono::milliseconds(100);
+    double least = 1;
+    for (const JobPlan& plan : plans_) {
+      const std::uint64_t taken =
+          std::max<std::uint64_t>(host_.download(&plan.state->tickets), plan.threads) -
+          plan.threads;
+      least = std::min(
+          least, std::max(static_cast<double>(taken) / static_cast<double>(plan.requests),
+                          std::chrono::duration<double>(host_.now() - *began_) / plan.end_time));
+    }
+    options_.progress(least);
+  }
+
+  Rig& rig_;
+  gpu::Host& host_;
+  nvme::Array& array_;
+  const std::vector<Job>& jobs_;
+  LoadArguments arguments_;
+  const RunOptions& options_;
+  gpu::Memory states_;
+  gpu::Memory state_;
+  std::vector<gpu::Memory> memory_;
+  std::vector<JobPlan> plans_;
+  std::deque<Feed> feeds_;
+  std::optional<RingHost<Record>> records_;
+  std::uint32_t threads_ = 0;
+  std::optional<Nanoseconds> began_;
+  std::chrono::steady_clock::time_point next_progress_;
+};
+
+LoadArguments make_arguments(nvme::Array& array, const std::vector<Job>& jobs,
+                             const RigTraits& traits) {
+  const nvme::Volume& geometry = array.geometry();
+  nvme::VolumeOptions volume{.clients = 0, .window = 1};
+  std::uint64_t frames = 0;
+  for (const Job& job : jobs) {
+    const std::uint64_t frame = frame_for(job, geometry.block_size);
+    const std::uint64_t command =
+        geometry.drives == 1 ? geometry.max_transfer
+                             : std::min<std::uint64_t>(geometry.max_transfer, geometry.stripe);
+    const std::uint64_t commands =
+        std::max<std::uint64_t>(divide_up(frame, command) + 1, job.synthetic ? 1 : geometry.drives);
+    volume.window = std::max<std::uint64_t>(volume.window, std::min<std::uint64_t>(commands, 64));
+    volume.clients += job.threads;
+    volume.unaligned_writes = volume.unaligned_writes || job.unaligned_writes;
+    frames += align_up(frame * job.threads, nvme::kPageSize);
+    if (volume.clients > kMostThreads)
+      throw InputError(fmt::format("the jobs have over {} threads", kMostThreads));
+  }
+  LoadArguments arguments{
+      .first_write_number = traits.first_write_number,
+      .deallocated = traits.modelled ? ScoreboardLayout::kZeros : ScoreboardLayout::kUnknown};
+  try {
+    arguments.buffer = array.make_buffer(frames);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format(
+        "{} for the buffers of {} threads; lower the depth, the threads or the request size",
+        error.what(), models::format_count(volume.clients)));
+  }
+  arguments.volume = array.make_volume(volume);
+  return arguments;
+}
+
+void read_back(Rig& rig, nvme::Array& array, std::vector<Job> jobs,
+               const std::vector<JobState>& states, LoadArguments arguments,
+               const RunOptions& options, Result& result) {
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    Job& job = jobs[i];
+    job.requests = std::min(job.requests, states[i].tickets);
+    job.depth = job.threads;
+    job.timed = false;
+    job.warmup_requests = 0;
+    job.warmup_time = {};
+    job.end_time = Nanoseconds::max();
+  }
+  arguments.read_back = true;
+  Pass pass(rig, array, jobs, arguments, options);
+  pass.run();
+  std::uint64_t bytes = 0;
+  for (const JobState& state : pass.states()) {
+    bytes += state.tally.totals.sum[Tally::verified_bytes];
+    if (state.tally.totals.sum[Tally::failed] != 0)
+      result.fail("reading back what was written failed");
+  }
+  result.checks.bytes_read_back = bytes;
+}
+
+}  // namespace
+
+void report_jobs(const std::vector<Job>& jobs, const std::vector<const Tally*>& tallies,
+                 Result& result) {
+  const auto sum = std::make_unique<Tally>();
+  for (const Tally* tally : tallies) sum->add(*tally);
+  result.total = Outcome::of(*sum);
+  result.total.timed = true;
+  result.checks.bytes_verified = sum->totals.sum[Tally::verified_bytes];
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    result.total.depth += jobs[i].depth;
+    result.total.threads += jobs[i].threads;
+    result.total.timed = result.total.timed && jobs[i].timed;
+    if (jobs.size() == 1) break;
+    Outcome& outcome = result.jobs.emplace_back(Outcome::of(*tallies[i]));
+    outcome.name = jobs[i].name;
+    outcome.depth = jobs[i].depth;
+    outcome.threads = jobs[i].threads;
+  }
+  if (const std::uint64_t failure = sum->totals.peak[Tally::failure]; failure != 0) {
+    result.notes.push_back(
+        fmt::format("A request failed with the status: {}.",
+                    nvme::describe(static_cast<nvme::Status>(~failure & 0xffff))));
+  } else if (sum->totals.peak[Tally::first_start] == 0) {
+    result.fail("the load ended within its warm-up, so nothing was measured");
+  }
+}
+
+void run_on_stack(Rig& rig, const RunOptions& options, const Workload& workload, Result& result) {
+  with_array(rig, result, [&](nvme::Array& array) {
+    const RigTraits traits = rig.traits();
+    const nvme::Volume& volume = array.geometry();
+    const Geometry geometry{volume.capacity, volume.block_size, volume.drives};
+    std::vector<Job> jobs = workload.plan(geometry, result.notes);
+    WriteBounds bounds;
+    for (Job& job : jobs) {
+      choose_threads(job, traits, geometry, result.notes);
+      bounds = {bounds.units + job.writes.units, bounds.wide + job.writes.wide};
+    }
+    LoadArguments arguments = make_arguments(array, jobs, traits);
+    const ScoreboardHost scoreboard(
+        rig.host(), {traits.array.region_offset, traits.array.stripe, volume.drives},
+        traits.modelled ? 0 : ScoreboardLayout::kUnknown, bounds);
+    arguments.scoreboard = scoreboard.layout();
+
+    Pass pass(rig, array, jobs, arguments, options);
+    rig.begin_load();
+    pass.run();
+    rig.end_load(result);
+    const std::vector<JobState> states = pass.states();
+    std::vector<const Tally*> tallies;
+    tallies.reserve(states.size());
+    for (const JobState& state : states) tallies.push_back(&state.tally);
+    report_jobs(jobs, tallies, result);
+    result.set("drives", std::uint64_t{volume.drives});
+    if (options.read_back && workload.writes && array.failure().empty())
+      read_back(rig, array, jobs, states, arguments, options, result);
+    scoreboard.report(result);
+  });
+}
+
+}  // namespace peerlane::sim

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "sim/backends/rig.hpp"
+#include "sim/backends/run_options.hpp"
+#include "sim/workload/job.hpp"
+
+namespace peerlane::sim {
+
+/// Runs a workload through the I/O stack, as the kernel of load_kernel.cu, and checks every read.
+void run_on_stack(Rig& rig, const RunOptions& options, const Workload& workload, Result& result);
+
+/// Puts the jobs' tallies into the result, for any engine. Each job has its depth and threads.
+void report_jobs(const std::vector<Job>& jobs, const std::vector<const Tally*>& tallies,
+                 Result& result);
+
+}  // namespace peerlane::sim
