@@ -67,9 +67,7 @@ Condition parse_condition(const std::string& text) {
 std::map<std::string, double> numbers_of(const Result& result) {
   std::map<std::string, double> numbers;
   for (const auto& [path, value] : fields_of(result)) {
-    if (const auto* count = std::get_if<std::uint64_t>(&value))
-      numbers[path] = static_cast<double>(*count);
-    if (const auto* number = std::get_if<double>(&value)) numbers[path] = *number;
+    if (const auto number = number_in(&value)) numbers[path] = *number;
   }
   return numbers;
 }

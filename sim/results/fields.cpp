@@ -124,4 +124,17 @@ Fields fields_of(const Result& result) {
   return fields;
 }
 
+const Result::Value* find_field(const Fields& fields, std::string_view path) {
+  for (auto field = fields.rbegin(); field != fields.rend(); ++field) {
+    if (field->first == path) return &field->second;
+  }
+  return nullptr;
+}
+
+std::optional<double> number_in(const Result::Value* value) {
+  if (const auto* count = std::get_if<std::uint64_t>(value)) return static_cast<double>(*count);
+  if (const auto* number = std::get_if<double>(value)) return *number;
+  return std::nullopt;
+}
+
 }  // namespace peerlane::sim

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,5 +19,14 @@ Fields fields_of(const Result& result);
 
 /// A document with "schema" and these fields. Bytes that are not UTF-8 become U+FFFD.
 std::string to_json(const Fields& fields);
+
+/// The fields of any JSON document, in its order. A list of numbers or of texts is one field.
+/// Throws InputError, which names `source`, when the text is not JSON.
+Fields from_json(std::string_view text, const std::string& source);
+
+/// The last field of that path, or null.
+const Result::Value* find_field(const Fields& fields, std::string_view path);
+/// The value, if it is there and a number.
+std::optional<double> number_in(const Result::Value* value);
 
 }  // namespace peerlane::sim

@@ -20,7 +20,9 @@ inline std::filesystem::path shared_dir() {
   GTEST_SKIP() << "needs the shared files"
 
 /// Whether `./dev test --full` asked for the whole of each long campaign.
-inline bool full_campaign() { return std::getenv("PEERLANE_FULL") != nullptr; }
+inline bool full_campaign() {
+  return std::getenv("PEERLANE_FULL") != nullptr;
+}
 
 /// A folder that lasts as long as this object.
 class ScratchDir {
