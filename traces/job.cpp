@@ -243,6 +243,10 @@ Job::Job(JobSection& section, Collector& collector)
   clones = section.number("numjobs", 1, kMostJobs).value_or(1);
   depth = section.number("iodepth", 1, std::uint64_t{1} << 24).value_or(1);
   const std::string engine = lower_case(section.text("ioengine").value_or("psync"));
+  if (engine == "cpuio" || engine == "exec" || engine.starts_with("net") ||
+      engine.starts_with("file")) {
+    section.fail("ioengine", "an engine that reads and writes storage");
+  }
   if (depth > 1 && is_synchronous(engine)) {
     depth = 1;
     collector.note(

@@ -43,6 +43,7 @@ TEST(Refusals, NameTheLineTheValueAndWhatWasExpected) {
             ":4: size is '${PEERLANE_UNSET}', expected a var"},
            {"fio-job", "fsync=2", "zonesize=1m", ":7: zonesize is '1m', expected a job without"},
            {"fio-job", "fsync=2", "include trace", ":7: the included file is 'trace'"},
+           {"fio-job", "fsync=2", "ioengine=cpuio", ":7: ioengine is 'cpuio'"},
            {"fio-job", "16k", "1p", ":5: the jobs make about 137438953472 requests"},
            {"dxt", "10 514", "ten 514", ":3: the offset is 'ten'"},
            {"dxt", "7.5 7.6 N/A", "7.", ":3: the end time is missing"},
