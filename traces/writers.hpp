@@ -33,6 +33,8 @@ void write_csv(const Trace& trace, std::ostream& out);
 struct FioTarget {
   std::string path = "peerlane.img";
   std::uint64_t capacity = ~std::uint64_t{0};  ///< Volumes are placed within it.
+
+  bool operator==(const FioTarget&) const = default;
 };
 
 struct FioLog {
