@@ -37,10 +37,12 @@ Job plan_replay(const std::shared_ptr<const traces::Trace>& trace, double speed,
   const std::uint64_t changes = summary.writes + summary.deallocates;
   const std::uint64_t narrow_deallocated =
       std::min(summary.deallocate_bytes, summary.deallocates * ScoreboardLayout::kWide);
+  const auto own_depth =
+      static_cast<std::uint32_t>(std::min<std::uint64_t>(summary.depth, kMostThreads));
   return {.stream = stream,
           .requests = summary.requests(),
           .timed = speed != 0,
-          .depth = options.depth,
+          .depth = options.depth != 0 || options.threads != 0 ? options.depth : own_depth,
           .threads = options.threads,
           .longest = summary.longest_transfer,
           .unaligned_reads = true,
@@ -56,7 +58,9 @@ Job plan_replay(const std::shared_ptr<const traces::Trace>& trace, double speed,
 Workload replay_workload(std::shared_ptr<const traces::Trace> trace, const std::string& name,
                          const ReplayOptions& options) {
   const traces::Summary& summary = trace->summary();
-  const double speed = options.speed.value_or(options.depth != 0 ? 0 : 1);
+  // A fio job with no rate has a depth in place of times.
+  const bool untimed = summary.depth != 0 && summary.duration == Nanoseconds::zero();
+  const double speed = options.speed.value_or(options.depth != 0 || untimed ? 0 : 1);
   const double seconds = std::chrono::duration<double>(summary.duration).count();
   if (speed != 0 && seconds / speed >= models::to_seconds(models::kLongestRun)) {
     throw InputError(
