@@ -19,6 +19,8 @@ void add_trace_options(Command& command, traces::ReadOptions& read) {
   command.option("--offset-unit", "UNIT", "bytes, sectors or a size", read.offset_unit);
   command.option("--length-unit", "UNIT", "bytes, sectors or a size", read.length_unit);
   command.option("--events", "KIND", "Of blktrace: queue, dispatch or complete", read.events);
+  command.option("--job-option", "KEY=VALUE", "Set in every job of a fio job file; may be repeated",
+                 [&](const std::string& text) { read.job_options.push_back(text); });
 }
 
 }  // namespace peerlane::cli
