@@ -6,3 +6,5 @@ peerlane_test(traces_test
 find_package(benchmark REQUIRED)
 add_executable(trace_benchmark trace_benchmark.cpp)
 target_link_libraries(trace_benchmark PRIVATE peerlane_traces benchmark::benchmark_main fmt::fmt)
+
+peerlane_test(trace_cli_test SOURCES ../sim/trace_cli_test.cpp LIBRARIES peerlane_test_support)
