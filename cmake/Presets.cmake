@@ -1,5 +1,5 @@
-# Writes OUTPUT, which defines the table of sim/config/presets.hpp from the files below FOLDER.
-function(peerlane_embed_presets output folder)
+# Writes OUTPUT, which defines the function TABLE of sim/config/presets.hpp from the files below FOLDER.
+function(peerlane_embed_presets output table folder)
   file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${folder} ${folder}/*.toml)
   set(rows "")
   foreach(file IN LISTS files)
@@ -12,7 +12,7 @@ function(peerlane_embed_presets output folder)
   file(CONFIGURE OUTPUT ${output} @ONLY CONTENT [[
 #include "sim/config/presets.hpp"
 
-std::span<const peerlane::sim::Preset> peerlane::sim::presets() {
+std::span<const peerlane::sim::Preset> peerlane::sim::@table@() {
   static constexpr Preset kPresets[] = {
 @rows@  };
   return kPresets;

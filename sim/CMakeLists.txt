@@ -1,12 +1,15 @@
 include(${PROJECT_SOURCE_DIR}/cmake/Presets.cmake)
-peerlane_embed_presets(${CMAKE_CURRENT_BINARY_DIR}/presets.cpp ${PROJECT_SOURCE_DIR}/models/systems)
+peerlane_embed_presets(${CMAKE_CURRENT_BINARY_DIR}/presets.cpp presets
+                       ${PROJECT_SOURCE_DIR}/models/systems)
+peerlane_embed_presets(${CMAKE_CURRENT_BINARY_DIR}/points.cpp point_files
+                       ${CMAKE_CURRENT_SOURCE_DIR}/validate/points)
 
 peerlane_kernels(peerlane_load_kernels SOURCES workload/load_kernel.cu LINT_NATIVE)
 
 file(GLOB sources CONFIGURE_DEPENDS
-     backends/*.cpp checks/*.cpp config/*.cpp results/*.cpp workload/*.cpp)
+     backends/*.cpp checks/*.cpp config/*.cpp results/*.cpp validate/*.cpp workload/*.cpp)
 peerlane_library(peerlane_sim
-  SOURCES ${sources} ${CMAKE_CURRENT_BINARY_DIR}/presets.cpp
+  SOURCES ${sources} ${CMAKE_CURRENT_BINARY_DIR}/presets.cpp ${CMAKE_CURRENT_BINARY_DIR}/points.cpp
   PUBLIC peerlane_models peerlane_traces fmt::fmt
   PRIVATE peerlane_load_kernels nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 peerlane_batch_by_folder(peerlane_sim)

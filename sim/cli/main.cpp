@@ -6,6 +6,7 @@ namespace peerlane::cli {
 void add_replay_command(Command& program);
 void add_bench_command(Command& program);
 void add_systems_command(Command& program);
+void add_validate_command(Command& program);
 void add_trace_command(Command& program);
 
 }  // namespace peerlane::cli
@@ -16,6 +17,7 @@ int main(int argc, char** argv) {
     add_replay_command(program);
     add_bench_command(program);
     add_systems_command(program);
+    add_validate_command(program);
     add_trace_command(program);
   });
 }

@@ -13,5 +13,7 @@ struct Preset {
 };
 
 std::span<const Preset> presets();
+/// The files of sim/validate/points, one for each rig.
+std::span<const Preset> point_files();
 
 }  // namespace peerlane::sim

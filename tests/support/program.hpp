@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sim/results/json.hpp"
+#include "sim/validate/process.hpp"
 
 namespace peerlane::test {
 
@@ -31,30 +32,8 @@ class Document {
   sim::Fields fields;
 };
 
-struct Ending {
-  int code = 0;  ///< 128 and the signal, if one ended it.
-  std::string out;
-  std::string err;
-};
-
-/// A running program, with its output going to files. No shell sees the arguments.
-class Process {
- public:
-  explicit Process(const std::vector<std::string>& command,
-                   const std::string& input_file = "/dev/null");
-  Process(const Process&) = delete;
-  Process& operator=(const Process&) = delete;
-  /// Kills it, unless it was waited for.
-  ~Process();
-
-  [[nodiscard]] int id() const { return id_; }
-  Ending wait();
-
- private:
-  int id_ = 0;
-  int out_;
-  int err_;
-};
+using sim::Ending;
+using sim::Process;
 
 /// The built `peerlane`, which lies beside the test program.
 std::string program_path();

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace peerlane::sim {
+
+/// One measurement of real hardware, and the command that simulates it. docs/validation.md
+/// describes the keys.
+struct Point {
+  enum class Role : std::uint8_t { fit, check, indicative };
+
+  std::string id;  ///< The rig, a dot and the point's table.
+  std::string rig;
+  std::string origin;  ///< The file and line of its first key.
+  Role role = Role::check;
+  std::string load;
+  std::string source;
+  double measured = 0;
+  std::string unit;
+
+  std::string run;
+  std::string baseline;
+  std::string jobs;
+  std::string field;
+  std::string per;
+  double scale = 1;
+  bool slow = false;
+
+  std::optional<double> recorded_error;
+  std::string miss;
+};
+
+const char* name_of(Point::Role role);
+
+/// The points that are built in. With a `rig`, only that rig's.
+std::vector<Point> built_in_points(const std::string& rig = "");
+/// The points of a file, or of a folder's .toml files. Throws InputError with the file and line.
+std::vector<Point> read_points(const std::string& path);
+
+/// The arguments of a `run` or `baseline`.
+std::vector<std::string> words_of(const std::string& command);
+
+/// Rewrites the `error` of a point that `read_points` gave, and leaves the rest of its file.
+void record_error(const Point& point, double error);
+
+}  // namespace peerlane::sim

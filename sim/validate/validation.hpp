@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+
+#include "sim/results/json.hpp"
+#include "sim/validate/points.hpp"
+
+namespace peerlane::sim {
+
+/// A scored point whose error is larger is a miss.
+inline constexpr double kLargestError = 0.15;
+/// The aim for the mean error of the check points.
+inline constexpr double kMeanError = 0.08;
+/// How far an error may grow beyond the recorded one.
+inline constexpr double kErrorSlack = 0.01;
+
+/// What the models gave for a point.
+struct Trial {
+  [[nodiscard]] double error() const { return simulated / point.measured - 1; }
+  [[nodiscard]] bool scored() const { return point.role != Point::Role::indicative; }
+  [[nodiscard]] bool missed() const;
+  /// Why it fails the validation, or nothing.
+  [[nodiscard]] std::string complaint() const;
+
+  Point point;
+  double simulated = 0;
+  std::string failure;  ///< Why it has no value.
+};
+
+/// Runs each distinct command once, as a process of `program`, `parallel` at a time.
+std::vector<Trial> run_points(const std::vector<Point>& points, const std::string& program,
+                              std::uint32_t parallel, const std::function<void(double)>& progress);
+
+bool all_hold(const std::vector<Trial>& trials);
+std::string summary_of(const std::vector<Trial>& trials);
+Fields fields_of(const std::vector<Trial>& trials);
+
+}  // namespace peerlane::sim
