@@ -1,0 +1,146 @@
+#pragma once
+
+// How each build moves bytes to and from persistent memory. pmem.hpp is the interface.
+
+#include <cstring>
+
+#include "drivers/gpu/device.hpp"
+#include "drivers/pmem/hooks.hpp"
+
+#if !defined(__CUDACC__) && defined(PEERLANE_BUILD_NATIVE) && defined(__x86_64__)
+#include <emmintrin.h>
+#endif
+
+namespace peerlane::pmem {
+inline namespace PEERLANE_BUILD {
+namespace detail {
+
+#if defined(__CUDACC__)
+
+/// Neighbouring threads move neighbouring words, so that a warp's accesses merge into packets.
+/// Loads bypass the caches, which may hold a line that another thread has since written.
+template <class Word>
+__device__ void copy_words(std::byte* to, const std::byte* from, std::uint64_t bytes, Team team) {
+  auto* target = reinterpret_cast<Word*>(to);
+  const auto* source = reinterpret_cast<const Word*>(from);
+  for (std::uint64_t i = team.rank; i < bytes / sizeof(Word); i += team.size)
+    target[i] = __isGlobal(source) ? __ldcv(source + i) : source[i];
+}
+
+__device__ __noinline__ inline void copy(std::byte* to, const std::byte* from, std::uint64_t bytes,
+                                         Team team) {
+  const auto target = reinterpret_cast<std::uintptr_t>(to);
+  const std::uintptr_t skew = target ^ reinterpret_cast<std::uintptr_t>(from);
+  if ((target | skew | bytes) % 16 == 0) return copy_words<uint4>(to, from, bytes, team);
+  const std::uint64_t head = lesser<std::uint64_t>(bytes, align_up(target, kAtomicUnit) - target);
+  const std::uint64_t tail = head + align_down(bytes - head, kAtomicUnit);
+  copy_words<unsigned char>(to, from, head, team);
+  if (skew % kAtomicUnit == 0) {
+    copy_words<unsigned long long>(to + head, from + head, tail - head, team);
+  } else {
+    // The target still gets whole words, which is what keeps them from tearing.
+    for (std::uint64_t at = head + team.rank * kAtomicUnit; at < tail;
+         at += team.size * kAtomicUnit) {
+      std::uint64_t word = 0;
+      copy_words<unsigned char>(reinterpret_cast<std::byte*>(&word), from + at, kAtomicUnit, {});
+      *reinterpret_cast<std::uint64_t*>(to + at) = word;
+    }
+  }
+  copy_words<unsigned char>(to + tail, from + tail, bytes - tail, team);
+}
+
+__device__ inline void read(const Region& region, std::uint64_t offset, std::byte* to,
+                            std::uint64_t bytes, Team team) {
+  copy(to, static_cast<const std::byte*>(region.handle) + offset, bytes, team);
+}
+
+__device__ inline void write(const Region& region, std::uint64_t offset, const std::byte* from,
+                             std::uint64_t bytes, Team team) {
+  copy(static_cast<std::byte*>(region.handle) + offset, from, bytes, team);
+}
+
+__device__ inline void persist(const Region& /*region*/) {
+  // Holds the thread until its earlier stores have reached the host.
+  gpu::fence(gpu::Order::seq_cst, gpu::Scope::system);
+}
+
+#else
+
+/// One member's part of a range, cut where the region's 128-byte lines end.
+struct Share {
+  Share(std::uint64_t offset, std::uint64_t length, Team team) {
+    const std::uint64_t first = align_down(offset, gpu::kCacheLine);
+    const std::uint64_t each =
+        align_up(divide_up(offset + length - first, team.size), gpu::kCacheLine);
+    const auto edge = [&](std::uint64_t rank) {
+      return lesser(greater(first + rank * each, offset), offset + length) - offset;
+    };
+    start = edge(team.rank);
+    bytes = edge(team.rank + 1) - start;
+  }
+  std::uint64_t start;
+  std::uint64_t bytes;
+};
+
+#if defined(PEERLANE_BUILD_NATIVE)
+/// Stores that leave no dirty line in a cache, so that one fence makes them durable.
+inline void write_through(std::byte* to, const std::byte* from, std::uint64_t bytes) {
+  for (std::uint64_t at = 0; at < bytes;) {
+    std::byte* const target = to + at;
+    long long word = 0;
+    const bool whole =
+        reinterpret_cast<std::uintptr_t>(target) % sizeof(word) == 0 && bytes - at >= sizeof(word);
+    if (whole) std::memcpy(&word, from + at, sizeof(word));
+    if (!whole) *target = from[at];
+#if defined(__x86_64__)
+    whole ? _mm_stream_si64(reinterpret_cast<long long*>(target), word) : _mm_clflush(target);
+#elif defined(__aarch64__)
+    if (whole) __atomic_store_n(reinterpret_cast<long long*>(target), word, __ATOMIC_RELAXED);
+    asm volatile("sys #3, c7, c12, #1, %0" ::"r"(target) : "memory");  // DC CVAP
+#else
+#error "drivers/pmem cannot write back this processor's caches."
+#endif
+    at += whole ? sizeof(word) : 1;
+  }
+}
+#endif
+
+inline void read(const Region& region, std::uint64_t offset, std::byte* to, std::uint64_t bytes,
+                 Team team) {
+  const Share share(offset, bytes, team);
+  if (share.bytes == 0) return;
+#if defined(PEERLANE_BUILD_NATIVE)
+  std::memcpy(to + share.start, static_cast<std::byte*>(region.handle) + offset + share.start,
+              share.bytes);
+#else
+  hooks::read(region, offset + share.start, to + share.start, share.bytes);
+#endif
+}
+
+inline void write(const Region& region, std::uint64_t offset, const std::byte* from,
+                  std::uint64_t bytes, Team team) {
+  const Share share(offset, bytes, team);
+  if (share.bytes == 0) return;
+#if defined(PEERLANE_BUILD_NATIVE)
+  write_through(static_cast<std::byte*>(region.handle) + offset + share.start, from + share.start,
+                share.bytes);
+#else
+  hooks::write(region, offset + share.start, from + share.start, share.bytes);
+#endif
+}
+
+inline void persist([[maybe_unused]] const Region& region) {
+#if !defined(PEERLANE_BUILD_NATIVE)
+  hooks::persist(region);
+#elif defined(__x86_64__)
+  _mm_mfence();  // Orders the earlier streaming stores and flushes before every later access.
+#else
+  asm volatile("dsb sy" ::: "memory");
+#endif
+}
+
+#endif
+
+}  // namespace detail
+}  // namespace PEERLANE_BUILD
+}  // namespace peerlane::pmem

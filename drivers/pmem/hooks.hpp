@@ -1,0 +1,13 @@
+#pragma once
+
+#include "drivers/pmem/region.hpp"
+
+/// What the simulator's build of pmem.hpp calls, on the calling thread's fiber. The PMem model
+/// defines these.
+namespace peerlane::pmem::hooks {
+
+void read(const Region& region, std::uint64_t offset, void* to, std::uint64_t bytes);
+void write(const Region& region, std::uint64_t offset, const void* from, std::uint64_t bytes);
+void persist(const Region& region);
+
+}  // namespace peerlane::pmem::hooks
