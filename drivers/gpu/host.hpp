@@ -61,6 +61,9 @@ class Host {
   /// Whether a kernel has yet to finish. Throws DeviceError when one has crashed.
   virtual bool running() = 0;
 
+  /// Whether a running kernel sees a peer's writes to device memory in the order of their arrival.
+  virtual bool orders_peer_writes() { return true; }
+
   /// The host's clock, which need not agree with the kernels'.
   virtual Nanoseconds now() = 0;
   /// Lets at most `limit` pass. It may return sooner, so the caller checks what it waits for.

@@ -5,6 +5,7 @@
 #include "drivers/gpu/arithmetic.hpp"
 #include "models/core/event_queue.hpp"
 #include "models/core/meters.hpp"
+#include "models/core/probe.hpp"
 #include "models/core/violations.hpp"
 
 namespace peerlane::models {
@@ -16,7 +17,16 @@ struct Context {
   [[nodiscard]] Time now() const { return events.now(); }
 
   void violation(std::string rule, std::string message) {
-    violations.add({std::move(rule), std::move(message), now()});
+    report({std::move(rule), std::move(message)});
+  }
+  void report(Violation violation) {
+    violation.time = now();
+    if (probe != nullptr && violations.keeps(violation.rule)) probe->explain(violation);
+    violations.add(std::move(violation));
+  }
+  /// The probe, if it wants to see every access.
+  [[nodiscard]] Probe* deep_probe() const {
+    return probe != nullptr && probe->deep ? probe : nullptr;
   }
 
   /// The component's own stream, so that adding a component changes no other's numbers.
@@ -30,6 +40,7 @@ struct Context {
   EventQueue events;
   Violations violations;
   Meters meters;
+  Probe* probe = nullptr;  ///< Set before the models are made.
 };
 
 }  // namespace peerlane::models

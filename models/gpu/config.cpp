@@ -18,6 +18,13 @@ void declare(Parameters& parameters, GpuConfig& config) {
   parameters.size({"stack_size", assumed,
                    "Of the fiber that runs one thread. Only what is touched costs memory."},
                   gpu.stack_size, 16 * kKiB, 16 * kMiB);
+  parameters.flag(
+      {"ordered_peer_writes", measured,
+       "A running kernel sees a peer's writes in order. Otherwise it may see them late, "
+       "until that peer reads GPU memory."},
+      gpu.ordered_peer_writes);
+  parameters.flag({"host_atomics", measured, "Atomics on host memory are atomic against the CPU."},
+                  gpu.host_atomics);
   parameters.time({"launch_time", assumed, "From a launch until its first threads run."},
                   gpu.launch);
   parameters.time({"load_time", measured, "An atomic load of GPU memory."}, gpu.load);

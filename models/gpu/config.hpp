@@ -26,6 +26,8 @@ struct ProcessorConfig {
   Time barrier = 20ns;
   Time warp_operation = 15ns;
   Time task_switch{};  ///< On a CPU, where threads take turns on a core.
+  bool ordered_peer_writes = true;
+  bool host_atomics = false;
 };
 
 struct GpuConfig {

@@ -27,7 +27,8 @@ std::uint64_t Thread::index() const {
 }
 
 Processor::Processor(const Site& site, const ProcessorConfig& config, std::uint32_t cores)
-    : events_(site.context.events),
+    : context_(site.context),
+      events_(site.context.events),
       watches_(site.watches),
       endpoint_(site.endpoint),
       host_memory_(site.host_memory),
@@ -84,6 +85,7 @@ void Processor::start_block(KernelRun& run, std::uint32_t multiprocessor) {
     thread.rank = EventQueue::kLateRank | mix(mix(rank_seed_ + run.number) + index) >> 2;
     thread.core = cores_.empty() ? nullptr : &cores_[index % cores_.size()];
     thread.clock = events_.now();
+    if (Probe* probe = context_.deep_probe()) probe->thread_started(thread);
     unpark(thread, events_.now());
   }
 }
@@ -108,6 +110,7 @@ void Processor::resume(Thread& thread) {
   gpu::current_coordinates = &thread.coordinates;
   thread.fiber.resume();
   current_thread = nullptr;
+  if (Probe* probe = context_.deep_probe()) probe->thread_paused(thread);
   if (thread.fiber.overflowed()) {
     throw DeviceError(
         fmt::format("thread {} overflowed its stack of {} bytes; gpu.stack_size sets it",

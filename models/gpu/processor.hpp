@@ -32,6 +32,9 @@ class Processor {
   /// Launches run one after another, as on one stream. Throws InputError on an impossible grid.
   void launch(const gpu::Kernel& kernel, gpu::Grid grid, const void* arguments);
   [[nodiscard]] bool running() const { return !runs_.empty(); }
+  [[nodiscard]] Context& context() const { return context_; }
+  [[nodiscard]] const ProcessorConfig& config() const { return config_; }
+  [[nodiscard]] WatchTable& watches() const { return watches_; }
 
   /// Ends the waits that `word`, which the host has set, cancels.
   void cancel_waits(const std::uint64_t* word);
@@ -92,6 +95,7 @@ class Processor {
   void release_lanes(Warp& warp, std::uint32_t mask);
   void count_lanes(Warp& warp);
 
+  Context& context_;
   EventQueue& events_;
   WatchTable& watches_;
   pcie::Endpoint& endpoint_;

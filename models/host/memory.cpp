@@ -100,6 +100,8 @@ bool BusMemory::read(const pcie::Endpoint& requester, BusAddress address,
   return access(requester, "read", address, data.size(),
                 [&](const std::byte* memory, std::size_t at, std::size_t bytes) {
                   std::memcpy(&data[at], memory, bytes);
+                  if (Probe* probe = context_.deep_probe())
+                    probe->dma_read(requester.name(), memory, data.subspan(at, bytes));
                 });
 }
 
@@ -107,6 +109,8 @@ bool BusMemory::write(const pcie::Endpoint& requester, BusAddress address,
                       std::span<const std::byte> data) {
   return access(requester, "wrote", address, data.size(),
                 [&](std::byte* memory, std::size_t at, std::size_t bytes) {
+                  if (Probe* probe = context_.deep_probe())
+                    probe->dma_write(requester.name(), memory, data.subspan(at, bytes));
                   std::memcpy(memory, &data[at], bytes);
                   watches_.written(memory, bytes);
                 });

@@ -34,12 +34,15 @@ void ModelHost::transact(pcie::Endpoint& endpoint, bool write, BusAddress addres
 gpu::Memory ModelHost::allocate(std::size_t bytes, gpu::Location location) {
   if (!running())
     std::erase_if(allocations_, [](const auto& held) { return held.use_count() == 1; });
-  return {allocations_.emplace_back(memory(location).allocate(bytes)), bytes, location};
+  gpu::Memory made{allocations_.emplace_back(memory(location).allocate(bytes)), bytes, location};
+  if (probe() != nullptr) probe()->allocated(made);
+  return made;
 }
 
 void ModelHost::write(void* to, const void* from, std::size_t bytes) {
   if (bytes == 0) return;
   std::memcpy(to, from, bytes);
+  if (probe() != nullptr) probe()->host_wrote(to, bytes);
   watches_.written(to, bytes);
 }
 
@@ -49,6 +52,7 @@ void ModelHost::read(void* to, const void* from, std::size_t bytes) {
 
 void ModelHost::signal(std::uint64_t* word, std::uint64_t value, gpu::Location location) {
   *word = value;
+  if (probe() != nullptr) probe()->host_wrote(word, sizeof(*word));
   if (location == gpu::Location::device && value != 0) processor_.cancel_waits(word);
   watches_.written(word, sizeof(*word));
 }

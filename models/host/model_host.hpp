@@ -21,6 +21,7 @@ class ModelHost : public gpu::Host {
   [[nodiscard]] BusMemory& memory(gpu::Location location) const {
     return location == gpu::Location::host ? host_memory_ : device_memory_;
   }
+  [[nodiscard]] Probe* probe() const { return simulation_.context().probe; }
   /// Runs a transfer from `endpoint` to its end.
   void transact(pcie::Endpoint& endpoint, bool write, BusAddress address,
                 std::span<std::byte> data);
@@ -31,6 +32,7 @@ class ModelHost : public gpu::Host {
   void signal(std::uint64_t* word, std::uint64_t value, gpu::Location location) override;
   void launch(const gpu::Kernel& kernel, gpu::Grid grid, const void* arguments) override;
   bool running() override { return processor_.running(); }
+  bool orders_peer_writes() override { return processor_.config().ordered_peer_writes; }
   Nanoseconds now() override;
   /// Throws DeviceError when there is no limit and nothing can ever wake a waiting kernel.
   void idle(Nanoseconds limit) override;
@@ -64,7 +66,9 @@ class ModelFunction : public nvme::PciFunction {
     return host_.memory(location).page_size();
   }
   nvme::DmaMapping map(const gpu::Memory& memory) override {
-    return host_.memory(memory.location).map(memory);
+    nvme::DmaMapping mapping = host_.memory(memory.location).map(memory);
+    if (host_.probe() != nullptr) host_.probe()->mapped(name_, memory, mapping);
+    return mapping;
   }
 
  private:

@@ -21,8 +21,9 @@ NvmeController::NvmeController(Context& context, const std::string& name, const 
       config_(config.controller),
       media_(config.media->build(
           {context, name, align_down(config_.capacity, config_.block_size), contents})),
-      queues_(context, name, config_, port, *this),
-      executor_(context, name, config_, port, *media_, queues_),
+      tap_(context.probe == nullptr ? nullptr : &context.probe->tap(*this, name, config_, port)),
+      queues_(context, name, config_, tap_ == nullptr ? port : *tap_, *this),
+      executor_(context, name, config_, tap_ == nullptr ? port : *tap_, *media_, queues_),
       admin_("PEERLANE-" + name, config_, *media_, queues_, executor_),
       cap_low_(cap::kMqes(config_.max_queue_entries - 1) | cap::kCqr(1) | cap::kTo(20)),
       cap_high_((cap::kDstrd(config_.doorbell_stride) | cap::kNvmCommandSet(1)) >> 32) {}
@@ -55,10 +56,12 @@ const NvmeController::Register* NvmeController::find_register(std::uint64_t offs
 
 std::uint32_t NvmeController::read_register(std::uint64_t offset) {
   const Register* found = find_register(offset);
-  return found == nullptr ? 0 : this->*found->value;
+  const std::uint32_t value = found == nullptr ? 0 : this->*found->value;
+  return tap_ == nullptr ? value : tap_->register_read(offset, value);
 }
 
 void NvmeController::write_register(std::uint64_t offset, std::uint32_t value) {
+  if (tap_ != nullptr && !tap_->register_write(offset, value)) return;
   if (offset >= reg::kDoorbells) return ring(offset - reg::kDoorbells, value);
   const Register* found = find_register(offset);
   if (found == nullptr || !found->writable) {
@@ -107,6 +110,7 @@ void NvmeController::stop() {
   running_ = false;
   queues_.stop();
   executor_.set_stopped(true);
+  if (tap_ != nullptr) tap_->stopped();
 }
 
 void NvmeController::fail() {
@@ -148,6 +152,10 @@ void NvmeController::enable() {
 }
 
 void NvmeController::execute(nvme::QueueId queue, const nvme::Command& command) {
+  if (tap_ == nullptr || tap_->admits(queue, command)) run(queue, command);
+}
+
+void NvmeController::run(nvme::QueueId queue, const nvme::Command& command) {
   if (queue == nvme::QueueId::admin) return admin_.execute(command);
   executor_.execute(queue, command);
 }

@@ -23,6 +23,13 @@ class NvmeController : private QueueEngine::Client {
   std::uint32_t read_register(std::uint64_t offset);
   void write_register(std::uint64_t offset, std::uint32_t value);
 
+  // For the tap: carries out a command that it kept, ends one without doing so, and turns fatal.
+  void run(nvme::QueueId queue, const nvme::Command& command);
+  void refuse(nvme::QueueId queue, nvme::CommandId cid, nvme::Status status) {
+    queues_.complete(queue, cid, status);
+  }
+  void fail() override;
+
  private:
   struct Register {
     std::uint32_t offset;
@@ -47,12 +54,12 @@ class NvmeController : private QueueEngine::Client {
   void stop();
   void settle();
   void execute(nvme::QueueId queue, const nvme::Command& command) override;
-  void fail() override;
 
   Context& context_;
   std::string name_;
   const ControllerConfig& config_;
   std::unique_ptr<Media> media_;
+  DriveTap* tap_;
   QueueEngine queues_;
   Executor executor_;
   Admin admin_;

@@ -47,6 +47,11 @@ class Channel {
   void add_input() { inputs_.emplace_back(); }
   /// Queues a train whose `hop` names this channel.
   void offer(Train& train);
+  /// Sends nothing new for `pause`, and then runs at `share` of its former rate.
+  void disturb(Time pause, double share) {
+    wire_.reserve(events_.now(), pause);
+    rate_ = Rate(rate_.per_second() * share);
+  }
 
   [[nodiscard]] const Server& wire() const { return wire_; }
   [[nodiscard]] const std::uint64_t& wire_bytes() const { return wire_bytes_; }

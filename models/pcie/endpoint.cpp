@@ -57,6 +57,11 @@ void Endpoint::post(BusAddress address, std::uint32_t value) {
   start(transfer);
 }
 
+void Endpoint::disturb_link(Time pause, double share) {
+  fabric_.nodes_[node_].up->disturb(pause, share);
+  fabric_.nodes_[node_].down->disturb(pause, share);
+}
+
 void Endpoint::request_reads() {
   const auto unit = static_cast<std::uint32_t>(config_.max_read_request);
   // The completions of a train of requests make about one train.
@@ -105,6 +110,11 @@ void Endpoint::send_data(PacketKind kind, Transfer& transfer, std::uint32_t offs
 }
 
 void Endpoint::send(const Train& train) {
+  if (Probe* probe = fabric_.context_.deep_probe()) {
+    const bool request = train.kind == PacketKind::read_request;
+    probe->sent({name_, request, train.transfer->address + train.offset, train.bytes, train.packets,
+                 request ? config_.max_read_request : max_payload_, free_tags_, config_.tags});
+  }
   const std::size_t to = train.to->node_;
   if (to >= routes_.size()) routes_.resize(to + 1);
   if (routes_[to].empty()) routes_[to] = fabric_.route(node_, to);

@@ -28,6 +28,8 @@ class Endpoint {
   void start(Transfer& transfer);
   /// Posts a write to a 32-bit register.
   void post(BusAddress address, std::uint32_t value);
+  /// Channel::disturb for both directions of its link: a replay, or retraining.
+  void disturb_link(Time pause, double share);
 
  private:
   friend class Channel;
