@@ -4,10 +4,10 @@ peerlane_embed_presets(${CMAKE_CURRENT_BINARY_DIR}/presets.cpp presets
 peerlane_embed_presets(${CMAKE_CURRENT_BINARY_DIR}/points.cpp point_files
                        ${CMAKE_CURRENT_SOURCE_DIR}/validate/points)
 
-peerlane_kernels(peerlane_load_kernels SOURCES workload/load_kernel.cu LINT_NATIVE)
+peerlane_kernels(peerlane_load_kernels SOURCES hil/copy_kernel.cu workload/load_kernel.cu LINT_NATIVE)
 
 file(GLOB sources CONFIGURE_DEPENDS
-     backends/*.cpp checks/*.cpp config/*.cpp results/*.cpp validate/*.cpp workload/*.cpp)
+     backends/*.cpp checks/*.cpp config/*.cpp hil/*.cpp results/*.cpp validate/*.cpp workload/*.cpp)
 peerlane_library(peerlane_sim
   SOURCES ${sources} ${CMAKE_CURRENT_BINARY_DIR}/presets.cpp ${CMAKE_CURRENT_BINARY_DIR}/points.cpp
   PUBLIC peerlane_models peerlane_traces fmt::fmt

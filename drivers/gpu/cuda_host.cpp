@@ -117,6 +117,17 @@ void CudaHost::signal(std::uint64_t* word, std::uint64_t value, Location locatio
   }
 }
 
+void CudaHost::prepare(const Kernel& kernel) {
+  // Asking loads the kernel. A launch that needs more local memory would first drain the GPU.
+  cudaFuncAttributes attributes{};
+  check_cuda(cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel.cuda)),
+             "loading a kernel");
+  std::size_t stack = 0;
+  check_cuda(cudaDeviceGetLimit(&stack, cudaLimitStackSize), "loading a kernel");
+  if (attributes.localSizeBytes <= stack) return;
+  check_cuda(cudaDeviceSetLimit(cudaLimitStackSize, attributes.localSizeBytes), "loading a kernel");
+}
+
 void CudaHost::launch(const Kernel& kernel, Grid grid, const void* arguments) {
   void* parameter = const_cast<void*>(arguments);
   check_cuda(

@@ -27,6 +27,7 @@ class CudaHost : public Host {
   void write(void* to, const void* from, std::size_t bytes) override;
   void read(void* to, const void* from, std::size_t bytes) override;
   void signal(std::uint64_t* word, std::uint64_t value, Location location) override;
+  void prepare(const Kernel& kernel) override;
   void launch(const Kernel& kernel, Grid grid, const void* arguments) override;
   bool running() override;
   Nanoseconds now() override;

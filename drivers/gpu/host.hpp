@@ -57,6 +57,8 @@ class Host {
   /// Stores a word that kernels wait for, after everything that this thread did before.
   virtual void signal(std::uint64_t* word, std::uint64_t value, Location location) = 0;
 
+  /// Does now whatever the kernel's first launch would wait for other kernels to do.
+  virtual void prepare(const Kernel& /*kernel*/) {}
   virtual void launch(const Kernel& kernel, Grid grid, const void* arguments) = 0;
   /// Whether a kernel has yet to finish. Throws DeviceError when one has crashed.
   virtual bool running() = 0;

@@ -37,6 +37,10 @@ class DmaPort {
   /// Returns the buffer for the write's data. The caller fills it, then calls `send`.
   virtual std::span<std::byte> prepare_write(const Dma& dma) = 0;
   virtual void send() = 0;
+
+  /// How many more bytes a controller may have in flight as reads, where the route is far longer
+  /// than a real drive's.
+  [[nodiscard]] virtual std::uint64_t transit_bytes() const { return 0; }
 };
 
 }  // namespace peerlane::models

@@ -124,7 +124,8 @@ void Executor::queue_inbound(Execution& execution) {
 }
 
 void Executor::pull_data() {
-  while (!inbound_.line.empty() && (stopped_ || inbound_.bytes < config_.data_window)) {
+  while (!inbound_.line.empty() &&
+         (stopped_ || inbound_.bytes < config_.data_window + port_.transit_bytes())) {
     Execution& execution = inbound_.line.front();
     if (stopped_) {
       inbound_.line.pop();

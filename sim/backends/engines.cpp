@@ -8,6 +8,7 @@
 #include "drivers/errors.hpp"
 #include "models/core/words.hpp"
 #include "sim/backends/simulated_machine.hpp"
+#include "sim/hil/hil_rig.hpp"
 #include "sim/results/usage.hpp"
 #include "sim/workload/stack_load.hpp"
 
@@ -37,6 +38,8 @@ const std::vector<Engine>& engines() {
   static const std::vector<Engine> table{
       {"sim", "gpu", open_simulated_machine},
       {"sim", "cpu", open_simulated_machine},
+      {"hil", "gpu", open_hil_rig},
+      {"hil", "cpu", open_hil_rig},
   };
   return table;
 }

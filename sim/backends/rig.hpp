@@ -25,6 +25,9 @@ struct RigTraits {
   bool cpu = false;
   /// Threads for each request in flight, where checking data takes real time.
   std::uint32_t threads_per_request = 1;
+  /// On a real GPU, how many warps to spread the threads over. Lanes of one warp that wait for
+  /// different things take turns, so fewer to a warp are faster. Zero fills each warp.
+  std::uint32_t warps = 0;
   /// Above every write number that the drives may hold from an earlier run.
   std::uint64_t first_write_number = 1;
   nvme::ArrayOptions array;

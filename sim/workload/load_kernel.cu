@@ -242,7 +242,7 @@ class Worker {
   Nanoseconds end_{};
 };
 
-__global__ void run_jobs(const LoadArguments load) {
+__global__ void __launch_bounds__(128, 4) run_jobs(const LoadArguments load) {
   const std::uint32_t thread = gpu::thread_index();
   for (std::uint32_t job = 0; job < load.job_count; ++job) {
     if (thread - load.jobs[job].first_thread < load.jobs[job].threads)

@@ -88,7 +88,10 @@ class Pass {
 
   void run() {
     tend();
-    host_.start(gpu::Grid::covering(threads_), arguments_);
+    constexpr std::uint64_t kBlock = 128;
+    const std::uint32_t warps = rig_.traits().warps;
+    const std::uint64_t lanes = warps == 0 ? kBlock : divide_up(threads_, warps);
+    host_.start(gpu::Grid::covering(threads_, lanes > gpu::kWarpSize ? kBlock : lanes), arguments_);
     began_ = host_.now();
     await_kernels(
         rig_, array_, [this] { tend(); }, &arguments_.state->stop);

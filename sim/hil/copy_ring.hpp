@@ -1,0 +1,67 @@
+#pragma once
+
+// How a drive on a host thread reaches GPU memory: through a ring in pinned host memory, which a
+// resident kernel works off in order.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "drivers/gpu/types.hpp"
+#include "drivers/nvme/wire.hpp"
+
+namespace peerlane::sim {
+
+struct CopyRing {
+  static constexpr std::uint32_t kSlots = 2048;
+  static constexpr std::uint32_t kSlotBytes = 512;
+
+  /// A copy between GPU memory and the slot's part of `staging`, and then a completion. Either may
+  /// be absent. The completion becomes visible after the copies of this slot and all before it.
+  struct alignas(32) Slot {
+    static constexpr unsigned kBytesShift = 53;
+    static constexpr std::uint64_t kFromGpu = std::uint64_t{1} << 63;
+
+    static std::uint64_t describe(std::byte* memory, std::uint64_t bytes, bool from_gpu) {
+      return reinterpret_cast<std::uintptr_t>(memory) | bytes << kBytesShift |
+             (from_gpu ? kFromGpu : 0);
+    }
+    PEERLANE_ANYWHERE static std::byte* memory_of(std::uint64_t copy) {
+      return reinterpret_cast<std::byte*>(copy & ((std::uint64_t{1} << kBytesShift) - 1));
+    }
+    PEERLANE_ANYWHERE static std::uint32_t bytes_of(std::uint64_t copy) {
+      return (copy & ~kFromGpu) >> kBytesShift;
+    }
+
+    std::uint64_t copy;
+    nvme::Completion* entry;
+    nvme::Completion completion;
+  };
+
+  /// In host memory. The counts are of slots, and only grow.
+  struct Shared {
+    alignas(gpu::kCacheLine) std::uint64_t published;
+    alignas(gpu::kCacheLine) std::uint64_t done;
+    alignas(gpu::kCacheLine) Slot slots[kSlots];
+    alignas(nvme::kPageSize) std::byte staging[kSlots * kSlotBytes];
+  };
+
+  /// The same counts in GPU memory, so that only one thread polls across the link.
+  struct Mirror {
+    alignas(gpu::kCacheLine) std::uint64_t published;
+    alignas(gpu::kCacheLine) std::uint64_t done;
+  };
+};
+
+/// The copy kernel has blocks of at most one warp. For each ring, two mirror the counts and
+/// `workers` copy. It may be stopped and started again at any point.
+struct CopyArguments {
+  static constexpr std::uint32_t kMirrors = 2;
+
+  CopyRing::Shared* rings;
+  CopyRing::Mirror* mirrors;
+  std::uint32_t workers;
+  const std::uint64_t* stop;  ///< In GPU memory.
+  std::uint64_t* resident;    ///< In GPU memory. Each block adds one.
+};
+
+}  // namespace peerlane::sim

@@ -1,0 +1,162 @@
+#include "sim/hil/hil_rig.hpp"
+
+#include <fmt/core.h>
+#include <sched.h>
+
+#include <thread>
+
+#include "drivers/errors.hpp"
+#include "drivers/gpu/native_host.hpp"
+#include "models/core/units.hpp"
+#include "sim/backends/drive_contents.hpp"
+#include "sim/hil/copying_host.hpp"
+#include "sim/hil/pace.hpp"
+#include "sim/hil/paced_drive.hpp"
+#include "sim/results/usage.hpp"
+
+#ifdef PEERLANE_HAS_CUDA
+#include "drivers/gpu/cuda_host.hpp"
+#endif
+
+namespace peerlane::sim {
+namespace {
+
+unsigned usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+class HilRig : public Rig {
+ public:
+  HilRig(const RunOptions& options, const RigNeeds& needs)
+      : machine_(options.machine), contents_(make_contents(machine_.ssds.size(), needs)) {
+    traits_ = {.modelled = true, .cpu = options.path == "cpu", .array = machine_.stack};
+    // The host threads poll what kernels write, and kernels poll what the drives write.
+    traits_.array.sq_location = gpu::Location::host;
+    traits_.array.cq_location = gpu::Location::device;
+    open_host(needs);
+    for (std::size_t i = 0; i < contents_.size(); ++i) {
+      drives_.emplace_back(PacedDrive::Site{machine_, i, options.seed, *host_, host_->ring(i),
+                                            contents_[i], host_->abandoned()});
+    }
+    // One core stays for the host program, and on the CPU path more for the kernels.
+    const unsigned others = traits_.cpu ? needs.cores + 2 : 1;
+    const unsigned cores = usable_cores();
+    const std::size_t rounds = divide_up(drives_.size(), cores > others ? cores - others : 1);
+    const std::size_t threads = divide_up(drives_.size(), rounds);
+    for (std::size_t first = 0; first < threads; ++first) {
+      threads_.emplace_back(
+          [=, this](const std::stop_token& stop) { serve(stop, first, threads, cores <= others); });
+    }
+  }
+
+  gpu::Host& host() override { return *host_; }
+  [[nodiscard]] RigTraits traits() const override { return traits_; }
+
+  std::vector<nvme::PciFunction*> drives() override {
+    std::vector<nvme::PciFunction*> functions;
+    for (PacedDrive& drive : drives_) functions.push_back(&drive);
+    return functions;
+  }
+
+  void begin_load() override {
+    usage_ = {};
+    for (PacedDrive& drive : drives_) {
+      const auto lock = drive.hold();
+      usage_.begin(drive.context());
+      drive.doorbell_delays = drive.port().late = drive.port().copying = {};
+    }
+    load_began_ = host_->now();
+  }
+
+  void end_load(Result& result) override {
+    const std::chrono::duration<double> elapsed = host_->now() - load_began_;
+    std::vector<std::unique_lock<std::mutex>> locks;
+    Delays doorbells;
+    Delays late;
+    Delays copying;
+    for (PacedDrive& drive : drives_) {
+      locks.push_back(drive.hold());
+      doorbells.add(drive.doorbell_delays);
+      late.add(drive.port().late);
+      copying.add(drive.port().copying);
+    }
+    usage_.report(elapsed.count(), result);
+    pace_ = {doorbells.mean_seconds() + late.mean_seconds(), copying.mean_seconds()};
+  }
+
+  std::string trouble() override {
+    const std::lock_guard lock(trouble_mutex_);
+    return trouble_;
+  }
+
+  void report(Result& result) override {
+    std::vector<std::unique_lock<std::mutex>> locks;
+    for (PacedDrive& drive : drives_) {
+      locks.push_back(drive.hold());
+      report_violations(drive.context(), result);
+    }
+    report_contents(contents_, result);
+    result.set("hil.initiator", initiator_);
+    result.set("hil.host_threads", std::uint64_t{threads_.size()});
+    result.show("Initiator", initiator_);
+    report_pace(pace_, result);
+  }
+
+ private:
+  void open_host(const RigNeeds& needs) {
+    const auto rings = static_cast<std::uint32_t>(contents_.size());
+    if (traits_.cpu) {
+      host_ = std::make_unique<CopyingHost>(std::make_unique<gpu::NativeHost>(needs.cores),
+                                            std::make_unique<gpu::NativeHost>(1), rings, 1);
+      initiator_ = fmt::format("{} CPU thread{}", needs.cores, needs.cores == 1 ? "" : "s");
+      return;
+    }
+#ifdef PEERLANE_HAS_CUDA
+    auto gpu = std::make_unique<gpu::CudaHost>();
+    initiator_ = gpu->gpu_name();
+    traits_.threads_per_request = 2;
+    traits_.warps = gpu->multiprocessors() * (getenv("W") ? atoi(getenv("W")) : 14);
+    host_ = std::make_unique<CopyingHost>(std::move(gpu), std::make_unique<gpu::CudaHost>(), rings,
+                                          gpu::kWarpSize);
+#else
+    throw MissingError(
+        "this program was built without CUDA, so it has no kernels for a GPU; build it where nvcc "
+        "is installed, or use --path cpu");
+#endif
+  }
+
+  void serve(const std::stop_token& stop, std::size_t first, std::size_t stride, bool crowded) {
+    try {
+      while (!stop.stop_requested()) {
+        bool worked = false;
+        for (std::size_t i = first; i < drives_.size(); i += stride) worked |= drives_[i].step();
+        if (crowded && !worked) std::this_thread::yield();
+      }
+    } catch (const std::exception& error) {
+      const std::lock_guard lock(trouble_mutex_);
+      trouble_ = std::string("a drive's host thread failed: ") + error.what();
+    }
+  }
+
+  const MachineConfig machine_;
+  RigTraits traits_;
+  std::string initiator_;
+  std::deque<models::SparseStore> contents_;
+  std::unique_ptr<CopyingHost> host_;
+  std::deque<PacedDrive> drives_;
+  Usage usage_;
+  Nanoseconds load_began_{};
+  Pace pace_;
+  std::mutex trouble_mutex_;
+  std::string trouble_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace
+
+std::unique_ptr<Rig> open_hil_rig(const RunOptions& options, const RigNeeds& needs) {
+  return std::make_unique<HilRig>(options, needs);
+}
+
+}  // namespace peerlane::sim

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <vector>
+
+#include "drivers/nvme/pci_function.hpp"
+#include "models/core/context.hpp"
+#include "models/core/pool.hpp"
+#include "models/nvme/dma_port.hpp"
+#include "sim/hil/copy_ring.hpp"
+
+namespace peerlane::sim {
+
+/// The mean of some delays.
+struct Delays {
+  [[nodiscard]] double mean_seconds() const { return count == 0 ? 0 : picoseconds / count * 1e-12; }
+  void add(models::Time each, std::uint64_t times = 1) {
+    picoseconds += static_cast<double>(each.count()) * static_cast<double>(times);
+    count += static_cast<double>(times);
+  }
+  void add(const Delays& other) {
+    picoseconds += other.picoseconds;
+    count += other.count;
+  }
+
+  double picoseconds = 0;
+  double count = 0;
+};
+
+/// A drive's DMA when it runs on a host thread. The drive's own link is modelled, and everything
+/// beyond it is real: host memory by this thread, and GPU memory through the copy kernel.
+class HostPort : public models::DmaPort {
+ public:
+  struct Link {
+    models::Rate rate;
+    std::uint32_t max_payload;
+  };
+
+  /// When `abandoned` is set, the copy kernel is gone and nothing waits for it.
+  HostPort(models::Context& context, std::string name, Link link, CopyRing::Shared& ring,
+           const std::atomic<bool>& abandoned);
+
+  /// Returns the bus address. Addresses are never used twice.
+  BusAddress map(const gpu::Memory& memory);
+  void unmap(BusAddress address);
+
+  void read(const models::Dma& dma) override;
+  std::span<std::byte> prepare_write(const models::Dma& dma) override;
+  void send() override;
+  [[nodiscard]] std::uint64_t transit_bytes() const override;
+
+  /// Hands the copy kernel what has left the drive's link. `wall` is the real time.
+  void publish(models::Time wall);
+  [[nodiscard]] bool has_unpublished() const { return released_ > published_; }
+  /// Takes in what the copy kernel has done.
+  void poll(models::Time wall);
+  /// Waits until the copy kernel has done all that was published.
+  void flush();
+
+  Delays late;     ///< From a completion's modelled time until it was published.
+  Delays copying;  ///< From then until the copy kernel was known to be done with it.
+
+ private:
+  struct Region {
+    std::byte* start;
+    std::uint64_t size;
+    bool in_gpu;
+  };
+  struct Access {
+    Access* next = nullptr;
+    models::Dma dma{};
+    models::Time due{};
+    std::byte* memory = nullptr;  ///< Null when nothing is mapped there.
+    bool in_gpu = false;
+    std::uint64_t end_slot = 0;
+    std::vector<std::byte> data;
+  };
+  /// Accesses in the order of their modelled times, which one event serves in batches.
+  struct Stream {
+    models::Line<Access> line;
+    bool scheduled = false;
+    models::Time served{};
+  };
+
+  static constexpr unsigned kRegionShift = 40;
+
+  Access& begin(const models::Dma& dma);
+  [[nodiscard]] models::Time wire_time(std::uint32_t bytes, std::uint32_t overhead) const;
+  std::byte* add_copy(Access& access, bool from_gpu);
+  void add_completion(Access& access);
+  void make_room(std::uint32_t slots);
+  void collect();
+  void schedule(Stream& stream);
+  void serve(Stream& stream);
+  void end_write(Access& access);
+
+  models::Context& context_;
+  std::string name_;
+  Link link_;
+  CopyRing::Shared& ring_;
+  const std::atomic<bool>& abandoned_;
+  std::vector<Region> regions_;
+  models::Server inbound_wire_;
+  models::Server outbound_wire_;
+
+  models::Pool<Access> accesses_;
+  Access* prepared_ = nullptr;
+  nvme::Completion completion_;  ///< What is prepared for a queue in GPU memory.
+  Stream writes_;
+  Stream host_reads_;
+  Stream gpu_reads_;              ///< Those whose data has come.
+  models::Line<Access> copying_;  ///< Reads that wait for the copy kernel.
+
+  // Counts of slots: done_ <= published_, and released_ <= filled_.
+  std::uint64_t filled_ = 0;
+  std::uint64_t released_ = 0;
+  std::uint64_t published_ = 0;
+  std::uint64_t done_ = 0;
+  Delays released_at_;  ///< The modelled times of the completions among those released.
+  std::uint64_t sampled_slot_ = 0;
+  models::Time sampled_at_{};
+};
+
+}  // namespace peerlane::sim

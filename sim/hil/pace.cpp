@@ -1,0 +1,46 @@
+#include "sim/hil/pace.hpp"
+
+#include <fmt/core.h>
+
+#include "models/core/units.hpp"
+
+namespace peerlane::sim {
+
+void report_pace(const Pace& pace, Result& result) {
+  constexpr double kTolerated = 0.05;
+  constexpr double kFullyBusy = 0.95;
+
+  double in_drive = 0;
+  for (const Stage& stage : result.drive_stages) in_drive += stage.microseconds / 1e6;
+  const double whole = in_drive + pace.copying + pace.host_lag;
+  const double share = whole > 0 ? pace.host_lag / whole : 0;
+  const double busiest = result.resources.empty() ? 0 : result.resources.front().utilization;
+  // A modelled part that never idles gave all that it has, however late.
+  const bool lagging = share > kTolerated && busiest < kFullyBusy;
+
+  result.set("hil.lagging", lagging);
+  result.set("hil.lag_share", share);
+  result.set("hil.lag_us", pace.host_lag * 1e6);
+  result.set("hil.copy_us", pace.copying * 1e6);
+  result.show("Pace", fmt::format("{}the host threads ran {} behind the models, {:.0f}% of a "
+                                  "command's time; the copy kernel's round trip took {}",
+                                  lagging ? "LAGGING: " : "", models::format_seconds(pace.host_lag),
+                                  100 * share, models::format_seconds(pace.copying)));
+  if (lagging) {
+    result.notes.emplace_back(
+        "The host did not keep the models' pace, so these are not the drives' figures.");
+    result.bottleneck = {"host threads", busiest,
+                         fmt::format("The host threads that run the drives lag. The busiest "
+                                     "modelled part is only {:.0f}% busy.",
+                                     100 * busiest)};
+  } else if (busiest < kFullyBusy && pace.copying > 2 * in_drive && in_drive > 0) {
+    result.bottleneck = {
+        "copy kernel", busiest,
+        fmt::format(
+            "The copy kernel, or the real link under it, takes longer than the drives, so these "
+            "are not the drives' figures. The busiest modelled part is only {:.0f}% busy.",
+            100 * busiest)};
+  }
+}
+
+}  // namespace peerlane::sim
