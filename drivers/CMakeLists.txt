@@ -12,3 +12,4 @@ if(PEERLANE_HAS_CUDA)
 endif()
 
 add_subdirectory(hw)
+add_subdirectory(cache)

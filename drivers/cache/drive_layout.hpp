@@ -1,0 +1,36 @@
+#pragma once
+
+#include "drivers/cache/layout.hpp"
+
+namespace peerlane::cache {
+
+/// What a DriveStore works on.
+struct Drives {
+  /// An address with this bit is an offset on every drive. Any other is an offset in the volume.
+  static constexpr std::uint64_t kReplicated = std::uint64_t{1} << 62;
+
+  nvme::Volume volume;    ///< It has a client for each slot.
+  nvme::Buffer buffer;    ///< The cache's data.
+  nvme::Volume flushing;  ///< It has one client, for the holder of `flusher`.
+  std::uint32_t command_bytes;
+  std::uint32_t flusher;
+};
+
+/// A cache over drives, as a kernel's argument.
+struct DriveView {
+  Layout cache;
+  Drives* drives;
+};
+
+/// The argument of the kernel behind the host's calls.
+struct Errand {
+  enum class Kind : std::uint8_t { load, save, write_back, flush };
+
+  DriveView view;
+  Kind kind;
+  std::uint64_t address = 0;
+  std::uint64_t bytes = 0;
+  std::byte* staging = nullptr;
+};
+
+}  // namespace peerlane::cache

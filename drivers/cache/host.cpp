@@ -1,0 +1,201 @@
+#include "drivers/cache/host.hpp"
+
+#include <fmt/core.h>
+
+#include <bit>
+#include <utility>
+
+#include "drivers/errors.hpp"
+
+namespace peerlane::cache {
+namespace {
+
+constexpr std::uint64_t kLargestLine = 16 * kMiB;
+constexpr std::uint64_t kMostLines = std::uint64_t{1} << 31;
+constexpr std::uint64_t kStagingBytes = 64 * kMiB;
+constexpr std::uint64_t kMostErrandThreads = 2048;
+
+Drives lay_out(nvme::Array& array, const Options& options) {
+  const nvme::Volume& geometry = array.geometry();
+  const std::uint64_t lines = options.lines();
+  if (options.line_bytes < geometry.block_size) {
+    throw InputError(fmt::format("a line has {} bytes; expected at least the drives' block of {}",
+                                 options.line_bytes, geometry.block_size));
+  }
+  std::uint64_t command = lesser<std::uint64_t>(options.line_bytes, geometry.max_transfer);
+  if (geometry.drives > 1) command = lesser(command, geometry.stripe);
+  Drives drives{.command_bytes = static_cast<std::uint32_t>(std::bit_floor(command))};
+  drives.buffer = array.make_buffer(lines * options.line_bytes);
+  drives.volume = array.make_volume(
+      {.clients = static_cast<std::uint32_t>(lines),
+       .window = static_cast<std::uint32_t>(options.line_bytes / drives.command_bytes)});
+  drives.flushing = array.make_volume({.clients = 1, .window = geometry.drives});
+  return drives;
+}
+
+}  // namespace
+
+std::uint32_t Options::lines() const {
+  if (!std::has_single_bit(line_bytes) || line_bytes < kSmallestLine || line_bytes > kLargestLine) {
+    throw InputError(fmt::format("a line has {} bytes; expected a power of two from {} to {}",
+                                 line_bytes, kSmallestLine, kLargestLine));
+  }
+  if (bytes < line_bytes || bytes / line_bytes > kMostLines) {
+    throw InputError(fmt::format("the cache has {} bytes; expected 1 to {} lines of {} bytes",
+                                 bytes, kMostLines, line_bytes));
+  }
+  return bytes / line_bytes;
+}
+
+std::string describe(Status status) {
+  const std::string cause = nvme::describe(status.cause);
+  switch (status.fault) {
+    case Fault::none:
+      return "nothing failed";
+    case Fault::read:
+      return "reading a line failed: " + cause;
+    case Fault::write_back:
+      return "writing a line back failed, so it is still dirty: " + cause;
+    case Fault::flush:
+      return "flushing the drives failed: " + cause;
+    case Fault::all_pinned:
+      return "every line of the cache stayed pinned while a thread needed another; hold fewer "
+             "lines at once, or enlarge the cache";
+    case Fault::held:
+      return "a line stayed pinned for writing while another thread waited to read or flush it";
+    case Fault::out_of_range:
+      return "an index lay beyond the end of its array";
+  }
+  return "an unknown fault";
+}
+
+Metadata::Metadata(gpu::Host& host, const Options& options, std::byte* data) : host_(host) {
+  const std::uint32_t lines = options.lines();
+  const auto bucket_shift = static_cast<std::uint8_t>(std::bit_width(lines - 1));
+  cleared_ = {host.allocate_array<Slot>(lines),
+              host.allocate_array<Bucket>(std::uint64_t{1} << bucket_shift),
+              host.allocate_array<Counts>(Counts::kShards),
+              host.allocate_array<std::uint64_t>(divide_up(lines, 64))};
+  const Shared shared{.dirty = cleared_[3].as<std::uint64_t>(), .patience = options.patience};
+  shared_ = host.upload<Shared>({&shared, 1});
+  layout_ = {cleared_[0].as<Slot>(),
+             cleared_[1].as<Bucket>(),
+             data,
+             cleared_[2].as<Counts>(),
+             shared_.as<Shared>(),
+             lines,
+             static_cast<std::uint8_t>(std::countr_zero(options.line_bytes)),
+             bucket_shift};
+}
+
+std::uint64_t Metadata::bytes() const {
+  std::uint64_t bytes = shared_.size;
+  for (const gpu::Memory& memory : cleared_) bytes += memory.size;
+  return bytes;
+}
+
+Counts Metadata::counts() const {
+  std::vector<Counts> shards(Counts::kShards);
+  host_.read(shards.data(), layout_.counts, shards.size() * sizeof(Counts));
+  Counts sum{};
+  for (const Counts& shard : shards) {
+    for (const auto counter : {&Counts::accesses, &Counts::lookups, &Counts::misses,
+                               &Counts::prefetches, &Counts::evictions, &Counts::write_backs})
+      sum.*counter += shard.*counter;
+  }
+  return sum;
+}
+
+Status Metadata::take_failure() {
+  std::uint32_t* word = &layout_.shared->first_failure;
+  const std::uint32_t none = 0;
+  const std::uint32_t failure = host_.download(word);
+  if (failure != none) host_.write(word, &none, sizeof(none));
+  return Status::unpack(failure);
+}
+
+void Metadata::clear() {
+  const std::vector<std::byte> zeros(lesser(bytes(), 4 * kMiB));
+  for (const gpu::Memory& memory : cleared_) {
+    for (std::uint64_t at = 0; at < memory.size; at += zeros.size())
+      host_.write(memory.bytes.get() + at, zeros.data(), lesser(zeros.size(), memory.size - at));
+  }
+  host_.write(&layout_.shared->hand, zeros.data(), sizeof(Shared::hand));
+}
+
+Storage::Storage(gpu::Host& host, nvme::Array& array, const Options& options,
+                 std::function<void()> await)
+    : host_(host),
+      await_(await ? std::move(await) : [&array] { array.wait_for_kernels(); }),
+      array_(array),
+      layout_(lay_out(array, options)),
+      metadata_(host, options, layout_.buffer.data),
+      drives_(host.upload<Drives>({&layout_, 1})) {}
+
+void Storage::require_within(std::uint64_t first, std::uint64_t count, std::uint64_t size) {
+  if (first <= size && count <= size - first) return;
+  throw InputError(fmt::format("{} elements from index {} on do not lie within an array of {}",
+                               count, first, size));
+}
+
+std::uint64_t Storage::reserve(std::uint64_t count, std::uint64_t element_bytes, Spread spread) {
+  const nvme::Volume& volume = layout_.volume;
+  const std::uint64_t sharers = spread == Spread::striped ? volume.drives : 1;
+  const std::uint64_t unit =
+      greater<std::uint64_t>(view().cache.line_bytes(), volume.drives > 1 ? volume.stripe : 0);
+  const std::uint64_t room =
+      (align_down(volume.capacity / volume.drives, unit) - used_) * sharers / element_bytes;
+  if (count > room) {
+    throw InputError(
+        fmt::format("an array has {} elements of {} bytes, and the drives have room for {}", count,
+                    element_bytes, room));
+  }
+  if (spread == Spread::replicated && !std::exchange(replicas_, true)) {
+    // From now on a slot may have a write in flight on every drive.
+    flush();
+    layout_.volume = array_.make_volume({volume.clients, volume.window * volume.drives});
+    host_.write(drives_.bytes.get(), &layout_, sizeof(layout_));
+  }
+  const std::uint64_t start = used_;
+  used_ += align_up(divide_up(count * element_bytes, sharers), unit);
+  return spread == Spread::striped ? start * sharers : start | Drives::kReplicated;
+}
+
+void Storage::copy(Errand::Kind kind, std::uint64_t address, std::uint64_t bytes, void* values) {
+  if (staging_.size == 0) staging_ = host_.allocate(kStagingBytes, gpu::Location::device);
+  const std::uint64_t line = view().cache.line_bytes();
+  for (std::uint64_t done = 0, run = 0; done < bytes; done += run) {
+    // A range that starts inside a line moves that part alone, so that the rest are whole lines.
+    const std::uint64_t skipped = (address + done) % line;
+    run = lesser(bytes - done, skipped != 0 ? line - skipped : kStagingBytes);
+    std::byte* part = static_cast<std::byte*>(values) + done;
+    if (kind == Errand::Kind::load) host_.write(staging_.bytes.get(), part, run);
+    this->run({view(), kind, address + done, run, staging_.bytes.get()},
+              lesser<std::uint64_t>(divide_up(run, line), view().cache.lines));
+    if (kind == Errand::Kind::save) host_.read(part, staging_.bytes.get(), run);
+  }
+}
+
+void Storage::run(const Errand& errand, std::uint64_t threads) {
+  host_.start(gpu::Grid::covering(lesser(threads, kMostErrandThreads), 32), errand);
+  await_();
+  check();
+}
+
+void Storage::flush() {
+  run({view(), Errand::Kind::write_back}, divide_up(view().cache.lines, 64));
+  run({view(), Errand::Kind::flush}, 1);
+}
+
+void Storage::empty() {
+  flush();
+  metadata_.clear();
+}
+
+void Storage::check() {
+  const Status status = metadata_.take_failure();
+  if (status.ok()) return;
+  throw DeviceError(array_.failure().empty() ? describe(status) : array_.failure());
+}
+
+}  // namespace peerlane::cache

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+
+#include "drivers/cache/drive_layout.hpp"
+#include "drivers/nvme/array.hpp"
+
+namespace peerlane::cache {
+
+struct Options {
+  /// Throws InputError when the sizes cannot work.
+  [[nodiscard]] std::uint32_t lines() const;
+
+  std::uint64_t bytes = 64 * kMiB;  ///< Of data. It is rounded down to whole lines.
+  std::uint64_t line_bytes = 4 * kKiB;
+  /// How long a thread waits for others' pins, while nothing moves, before it fails.
+  Nanoseconds patience = std::chrono::seconds(2);
+};
+
+/// A sentence on what went wrong.
+std::string describe(Status status);
+
+/// Owns the metadata of a cache over any store. No kernel may be running during its calls.
+class Metadata {
+ public:
+  /// `data` is device memory for options.lines() lines.
+  Metadata(gpu::Host& host, const Options& options, std::byte* data);
+
+  [[nodiscard]] const Layout& layout() const { return layout_; }
+  [[nodiscard]] std::uint64_t bytes() const;
+  [[nodiscard]] Counts counts() const;
+  /// The first failure that any thread has met since the last call.
+  Status take_failure();
+  /// Forgets every line, dirty or not, and the counts.
+  void clear();
+
+ private:
+  gpu::Host& host_;
+  std::vector<gpu::Memory> cleared_;
+  gpu::Memory shared_;
+  Layout layout_{};
+};
+
+enum class Spread : std::uint8_t { striped, replicated };
+
+/// A cache over an nvme::Array's drives, and the arrays on them. No kernel may be running during
+/// its calls. Those that move data throw DeviceError on a failure.
+class Storage {
+ public:
+  /// `await` stands by until the host's kernels have ended. By default it is the array's own.
+  Storage(gpu::Host& host, nvme::Array& array, const Options& options,
+          std::function<void()> await = {});
+
+  /// For kernels. See `open` in drive_store.hpp.
+  [[nodiscard]] DriveView view() const { return {metadata_.layout(), drives_.as<Drives>()}; }
+  Metadata& metadata() { return metadata_; }
+
+  /// Takes the next free part of the drives, as it is. The same calls give the same places, so a
+  /// later run finds its arrays again. Throws InputError when the drives are full.
+  template <class T>
+  Extent<T> allocate(std::uint64_t count, Spread spread = Spread::striped) {
+    return {reserve(count, sizeof(T), spread), count};
+  }
+
+  /// Writes `values` from element `first` on. They are durable after `flush`.
+  template <class T>
+  void load(Extent<T> array, std::type_identity_t<std::span<const T>> values,
+            std::uint64_t first = 0) {
+    require_within(first, values.size(), array.size);
+    copy(Errand::Kind::load, array.address + first * sizeof(T), values.size_bytes(),
+         const_cast<T*>(values.data()));
+  }
+
+  /// Reads `values` from element `first` on.
+  template <class T>
+  void save(Extent<T> array, std::type_identity_t<std::span<T>> values, std::uint64_t first = 0) {
+    require_within(first, values.size(), array.size);
+    copy(Errand::Kind::save, array.address + first * sizeof(T), values.size_bytes(), values.data());
+  }
+
+  /// Makes all that was written durable. Dirty lines that are never flushed are lost.
+  void flush();
+  /// Flushes, and leaves the cache cold and its counts at zero.
+  void empty();
+  /// Throws the first failure that any thread has met since the last check.
+  void check();
+
+ private:
+  static void require_within(std::uint64_t first, std::uint64_t count, std::uint64_t size);
+  std::uint64_t reserve(std::uint64_t count, std::uint64_t element_bytes, Spread spread);
+  void copy(Errand::Kind kind, std::uint64_t address, std::uint64_t bytes, void* values);
+  void run(const Errand& errand, std::uint64_t threads);
+
+  gpu::Host& host_;
+  std::function<void()> await_;
+  nvme::Array& array_;
+  Drives layout_;
+  Metadata metadata_;
+  gpu::Memory drives_;
+  gpu::Memory staging_;
+  std::uint64_t used_ = 0;  ///< Of each drive.
+  bool replicas_ = false;
+};
+
+}  // namespace peerlane::cache
