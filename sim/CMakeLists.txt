@@ -10,13 +10,15 @@ file(GLOB sources CONFIGURE_DEPENDS
      backends/*.cpp checks/*.cpp config/*.cpp hil/*.cpp results/*.cpp validate/*.cpp workload/*.cpp)
 peerlane_library(peerlane_sim
   SOURCES ${sources} ${CMAKE_CURRENT_BINARY_DIR}/presets.cpp ${CMAKE_CURRENT_BINARY_DIR}/points.cpp
-  PUBLIC peerlane_models peerlane_traces fmt::fmt
+  PUBLIC peerlane_cache peerlane_models peerlane_traces fmt::fmt
   PRIVATE peerlane_load_kernels nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 peerlane_batch_by_folder(peerlane_sim)
 
+add_subdirectory(apps)
+
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(peerlane ${commands})
-target_link_libraries(peerlane PRIVATE peerlane_sim CLI11::CLI11)
+target_link_libraries(peerlane PRIVATE peerlane_sim peerlane_apps CLI11::CLI11)
 peerlane_batch_by_folder(peerlane)
 
 # These hold a heavy library each, change seldom, and are never hot.

@@ -15,12 +15,14 @@ class DriveStore {
 
   PEERLANE_OUTLINED nvme::Status read(const Transfer& line) const {
     if (!inside(line)) return nvme::Status::bad_request;
+    const nvme::Journaled entry = record(nvme::IoOpcode::read, line);
     start(nvme::IoOpcode::read, line, first_copy(line), 0);
     return finish_any_copy(line);
   }
 
   PEERLANE_OUTLINED void start_read(const Transfer& line) const {
     if (!inside(line)) return;
+    const nvme::Journaled entry = record(nvme::IoOpcode::read, line);
     start(nvme::IoOpcode::read, line, first_copy(line), 0);
   }
 
@@ -33,6 +35,7 @@ class DriveStore {
 
   PEERLANE_OUTLINED nvme::Status write(const Transfer& line) const {
     if (!inside(line)) return nvme::Status::bad_request;
+    const nvme::Journaled entry = record(nvme::IoOpcode::write, line);
     for (std::uint32_t copy = 0; copy < copies(line); ++copy)
       start(nvme::IoOpcode::write, line, copy, copy * commands(line));
     return finish(line, copies(line) * commands(line));
@@ -65,6 +68,18 @@ class DriveStore {
     return (line.address & ~Drives::kReplicated) + line.bytes <=
                drives_->volume.capacity / copies(line) &&
            copies(line) * commands(line) <= drives_->volume.window;
+  }
+
+  /// A replicated line is entered once, where the copy that is read first begins in the volume.
+  [[nodiscard]] PEERLANE_DEVICE nvme::Journaled record(nvme::IoOpcode opcode,
+                                                       const Transfer& line) const {
+    const nvme::Volume& volume = drives_->volume;
+    std::uint64_t offset = line.address & ~Drives::kReplicated;
+    if (volume.journal != nullptr && replicated(line)) {
+      offset = (offset / volume.stripe * volume.drives + first_copy(line)) * volume.stripe +
+               offset % volume.stripe;
+    }
+    return {volume.journal, opcode, offset, line.bytes};
   }
 
   /// Submits the commands of one copy, with the slot's Pendings from `first` on.

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <bit>
 #include <utility>
 
@@ -99,8 +100,9 @@ Counts Metadata::counts() const {
   host_.read(shards.data(), layout_.counts, shards.size() * sizeof(Counts));
   Counts sum{};
   for (const Counts& shard : shards) {
-    for (const auto counter : {&Counts::accesses, &Counts::lookups, &Counts::misses,
-                               &Counts::prefetches, &Counts::evictions, &Counts::write_backs})
+    for (const auto counter :
+         {&Counts::accesses, &Counts::lookups, &Counts::misses, &Counts::prefetches,
+          &Counts::fetches, &Counts::evictions, &Counts::write_backs})
       sum.*counter += shard.*counter;
   }
   return sum;
@@ -123,6 +125,11 @@ void Metadata::clear() {
   host_.write(&layout_.shared->hand, zeros.data(), sizeof(Shared::hand));
 }
 
+void Metadata::clear_counts() {
+  const std::vector<Counts> zeros(Counts::kShards);
+  host_.write(layout_.counts, zeros.data(), zeros.size() * sizeof(Counts));
+}
+
 Storage::Storage(gpu::Host& host, nvme::Array& array, const Options& options,
                  std::function<void()> await)
     : host_(host),
@@ -130,7 +137,15 @@ Storage::Storage(gpu::Host& host, nvme::Array& array, const Options& options,
       array_(array),
       layout_(lay_out(array, options)),
       metadata_(host, options, layout_.buffer.data),
-      drives_(host.upload<Drives>({&layout_, 1})) {}
+      drives_(host.allocate_array<Drives>(2)) {
+  publish();
+}
+
+void Storage::publish() {
+  std::array both{layout_, layout_};
+  both[1].volume.journal = both[1].flushing.journal = nullptr;
+  host_.write(drives_.bytes.get(), both.data(), sizeof(both));
+}
 
 void Storage::require_within(std::uint64_t first, std::uint64_t count, std::uint64_t size) {
   if (first <= size && count <= size - first) return;
@@ -154,7 +169,7 @@ std::uint64_t Storage::reserve(std::uint64_t count, std::uint64_t element_bytes,
     // From now on a slot may have a write in flight on every drive.
     flush();
     layout_.volume = array_.make_volume({volume.clients, volume.window * volume.drives});
-    host_.write(drives_.bytes.get(), &layout_, sizeof(layout_));
+    publish();
   }
   const std::uint64_t start = used_;
   used_ += align_up(divide_up(count * element_bytes, sharers), unit);
@@ -176,7 +191,8 @@ void Storage::copy(Errand::Kind kind, std::uint64_t address, std::uint64_t bytes
   }
 }
 
-void Storage::run(const Errand& errand, std::uint64_t threads) {
+void Storage::run(Errand errand, std::uint64_t threads) {
+  ++errand.view.drives;
   host_.start(gpu::Grid::covering(lesser(threads, kMostErrandThreads), 32), errand);
   await_();
   check();

@@ -5,19 +5,10 @@
 #include <string>
 
 #include "drivers/cache/drive_layout.hpp"
+#include "drivers/cache/options.hpp"
 #include "drivers/nvme/array.hpp"
 
 namespace peerlane::cache {
-
-struct Options {
-  /// Throws InputError when the sizes cannot work.
-  [[nodiscard]] std::uint32_t lines() const;
-
-  std::uint64_t bytes = 64 * kMiB;  ///< Of data. It is rounded down to whole lines.
-  std::uint64_t line_bytes = 4 * kKiB;
-  /// How long a thread waits for others' pins, while nothing moves, before it fails.
-  Nanoseconds patience = std::chrono::seconds(2);
-};
 
 /// A sentence on what went wrong.
 std::string describe(Status status);
@@ -35,6 +26,7 @@ class Metadata {
   Status take_failure();
   /// Forgets every line, dirty or not, and the counts.
   void clear();
+  void clear_counts();
 
  private:
   gpu::Host& host_;
@@ -42,8 +34,6 @@ class Metadata {
   gpu::Memory shared_;
   Layout layout_{};
 };
-
-enum class Spread : std::uint8_t { striped, replicated };
 
 /// A cache over an nvme::Array's drives, and the arrays on them. No kernel may be running during
 /// its calls. Those that move data throw DeviceError on a failure.
@@ -91,14 +81,15 @@ class Storage {
   static void require_within(std::uint64_t first, std::uint64_t count, std::uint64_t size);
   std::uint64_t reserve(std::uint64_t count, std::uint64_t element_bytes, Spread spread);
   void copy(Errand::Kind kind, std::uint64_t address, std::uint64_t bytes, void* values);
-  void run(const Errand& errand, std::uint64_t threads);
+  void publish();
+  void run(Errand errand, std::uint64_t threads);
 
   gpu::Host& host_;
   std::function<void()> await_;
   nvme::Array& array_;
   Drives layout_;
   Metadata metadata_;
-  gpu::Memory drives_;
+  gpu::Memory drives_;  ///< Two: for kernels, and for the errands, which no journal sees.
   gpu::Memory staging_;
   std::uint64_t used_ = 0;  ///< Of each drive.
   bool replicas_ = false;

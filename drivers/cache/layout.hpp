@@ -80,6 +80,7 @@ struct alignas(gpu::kCacheLine) Counts {
   std::uint64_t lookups;     ///< The same, with those that lanes shared counted once.
   std::uint64_t misses;      ///< Lookups that gave their line a slot.
   std::uint64_t prefetches;  ///< Prefetches that did.
+  std::uint64_t fetches;     ///< Lines read from the store.
   std::uint64_t evictions;
   std::uint64_t write_backs;
 };

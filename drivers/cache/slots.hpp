@@ -211,7 +211,9 @@ class Slots {
   /// Returns the slot's new state. A line that failed leaves the directory.
   PEERLANE_OUTLINED std::uint64_t end_load(std::uint32_t slot, nvme::Status status) {
     const bool loaded = status == nvme::Status::success;
-    if (!loaded) {
+    if (loaded) {
+      count(&Counts::fetches, slot);
+    } else {
       cache_.slots[slot].failure = static_cast<std::uint32_t>(status);
       Directory(cache_, tag_of(slot)).unlink(slot);
     }

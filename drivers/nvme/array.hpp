@@ -27,6 +27,8 @@ class Array {
   /// Where the drives gave less than the options asked for, one sentence each.
   [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
 
+  /// Volumes that are made from now on record their requests there.
+  void set_journal(Journal* journal) { volume_.journal = journal; }
   /// Volumes of one array share its queues. Those with unaligned writes share its locks.
   Volume make_volume(const VolumeOptions& options);
   Buffer make_buffer(std::uint64_t bytes, gpu::Location location = gpu::Location::device);

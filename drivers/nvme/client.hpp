@@ -1,6 +1,7 @@
 #pragma once
 
 #include "drivers/gpu/device.hpp"
+#include "drivers/nvme/journal_device.hpp"
 #include "drivers/nvme/layout.hpp"
 #include "drivers/nvme/queue.hpp"
 #include "drivers/nvme/range_lock.hpp"
@@ -25,6 +26,7 @@ class Client {
   PEERLANE_DEVICE Status read(std::uint64_t offset, std::uint64_t length, const Buffer& buffer,
                               std::uint64_t frame) {
     if (!fits(offset, length, buffer, frame)) return Status::bad_request;
+    const Journaled entry(volume_.journal, IoOpcode::read, offset, length);
     if (length != 0) transfer(IoOpcode::read, offset, length, buffer, frame);
     return finish();
   }
@@ -36,6 +38,7 @@ class Client {
     if (length == 0) return Status::success;
     const bool partial = (offset | length) % volume_.block_size != 0;
     if (partial && volume_.locks == nullptr) return Status::bad_request;
+    const Journaled entry(volume_.journal, IoOpcode::write, offset, length);
     const RangeGuard guard(volume_, offset, length);
     if (partial) {
       const Status status = fill_edges(offset, offset + length, buffer.data + frame);
@@ -48,6 +51,7 @@ class Client {
   /// Makes the writes that have returned durable, on every drive.
   PEERLANE_DEVICE Status flush() {
     if (pendings_ == nullptr) return Status::bad_request;
+    const Journaled entry(volume_.journal, IoOpcode::flush);
     for (std::uint32_t drive = 0; drive < volume_.drives; ++drive) {
       issue(drive, {.opc = static_cast<std::uint8_t>(IoOpcode::flush)});
     }
@@ -60,6 +64,7 @@ class Client {
     const std::uint64_t begin = align_up(offset, volume_.block_size);
     const std::uint64_t end = align_down(offset + length, volume_.block_size);
     if (begin >= end) return Status::success;
+    const Journaled entry(volume_.journal, IoOpcode::dataset_management, offset, length);
     const RangeGuard guard(volume_, begin, end - begin);
     for (std::uint32_t drive = 0; drive < volume_.drives; ++drive) {
       // A drive's stripes of one range are neighbours on that drive.

@@ -8,6 +8,7 @@
 
 #include "drivers/gpu/arithmetic.hpp"
 #include "drivers/gpu/types.hpp"
+#include "drivers/nvme/journal.hpp"
 #include "drivers/nvme/wire.hpp"
 
 namespace peerlane::nvme {
@@ -104,6 +105,7 @@ struct Volume {
   QueuePair* queues;  ///< queues_per_drive for each drive in turn.
   Pending* pendings;  ///< `window` for each client in turn.
   RangeLock* locks;   ///< Null unless unaligned writes were asked for.
+  Journal* journal;   ///< Null unless requests are recorded.
   Buffer scratch;     ///< Two blocks for each lock.
   std::uint64_t capacity;
   std::uint64_t first_byte;  ///< Where the volume starts on each drive.

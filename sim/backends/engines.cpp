@@ -51,7 +51,9 @@ std::unique_ptr<Rig> open_rig(const RunOptions& options, const RigNeeds& needs) 
         "this command runs kernels on the I/O stack, which --backend {} --path {} does not use",
         options.backend, options.path));
   }
-  return engine.open(options, needs);
+  std::unique_ptr<Rig> rig = engine.open(options, needs);
+  rig->recording = options.recording;
+  return rig;
 }
 
 Result measure(const RunOptions& options, const std::string& description,
@@ -79,9 +81,10 @@ Result measure(const RunOptions& options, const std::string& description,
 Result run_workload(const RunOptions& options, const Workload& workload) {
   const Engine& engine = find_engine(options);
   return measure(options, workload.description, [&](Result& result) {
-    if (engine.run != nullptr) return engine.run(options, workload, result);
+    if (engine.run != nullptr && !workload.needs_stack && !options.recording.write)
+      return engine.run(options, workload, result);
     const std::unique_ptr<Rig> rig =
-        engine.open(options, {.writes = workload.writes, .cores = workload.cores});
+        open_rig(options, {.writes = workload.writes, .cores = workload.cores});
     run_on_stack(*rig, options, workload, result);
   });
 }

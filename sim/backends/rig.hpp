@@ -5,6 +5,7 @@
 #include "drivers/nvme/array_options.hpp"
 #include "drivers/nvme/pci_function.hpp"
 #include "sim/results/result.hpp"
+#include "sim/workload/recording.hpp"
 
 namespace peerlane::sim {
 
@@ -49,6 +50,8 @@ class Rig {
   virtual std::string trouble() { return ""; }
   /// Adds what the rig found over the whole run, after the drives have been shut down.
   virtual void report(Result& /*result*/) {}
+
+  Recording recording;  ///< `open_rig` sets it, and `with_array` carries it out.
 };
 
 }  // namespace peerlane::sim

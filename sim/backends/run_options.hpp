@@ -6,6 +6,7 @@
 #include <string>
 
 #include "sim/config/machine_config.hpp"
+#include "sim/workload/recording.hpp"
 #include "sim/workload/request.hpp"
 
 namespace peerlane::sim {
@@ -19,6 +20,7 @@ struct RunOptions {
   /// After the load, read and check all that it wrote.
   bool read_back = false;
 
+  Recording recording;
   /// Each is called for every request, in the order of completion.
   std::vector<std::function<void(const Record&)>> recorders;
   /// Called now and then with the share that is done.

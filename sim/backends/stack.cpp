@@ -9,8 +9,11 @@ void with_array(Rig& rig, Result& result, const std::function<void(nvme::Array&)
   try {
     nvme::Array array(rig.host(), rig.drives(), rig.traits().array);
     result.notes.insert(result.notes.end(), array.notes().begin(), array.notes().end());
+    const Recorder recorder(rig.host(), rig.recording);
+    array.set_journal(recorder.journal());
     use(array);
     if (!array.failure().empty()) result.error = array.failure();
+    recorder.finish(result);
     array.shut_down();
   } catch (const DeviceError& error) {
     result.fail(error.what());

@@ -33,7 +33,7 @@ std::vector<std::string> reproducing_command() {
   const std::vector<std::string>& arguments = program_arguments();
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const std::string name = arguments[i].substr(0, arguments[i].find('='));
-    if (name != "--json" && name != "--latencies") {
+    if (name != "--json" && name != "--latencies" && name != "--record") {
       command.push_back(arguments[i]);
     } else if (name == arguments[i]) {
       ++i;
@@ -100,6 +100,12 @@ void add_load_options(Command& command, LoadOptions& options) {
 
   command.heading("Output");
   command.option("--json", "FILE", "Write the result; with -, print nothing else", options.json);
+  command.option("--record", "FILE", "Write the kernels' requests to the drives as a trace",
+                 options.record);
+  command.option("--record-limit", "N", "The most requests that it can hold (4M)",
+                 [&](const std::string& text) {
+                   options.run.recording.limit = count_between(text, 1, 4'000'000'000);
+                 });
   command.option("--expect", "CONDITION",
                  "Fail unless it holds, such as 'iops>=1.2M' or 'p99<50us'; may be repeated",
                  [&](const std::string& text) { options.expect.push_back(text); });
@@ -122,8 +128,20 @@ int run_load(const LoadOptions& options,
   for (const std::string& condition : options.expect) sim::check_condition(condition);
   if (!options.json.empty() && options.json == options.latencies)
     throw InputError("--json and --latencies both name " + options.json);
+  if (!options.record.empty() && (options.record == "-" || options.record == options.json ||
+                                  options.record == options.latencies))
+    throw InputError("--record is '" + options.record + "'; expected a file of its own");
 
   const InterruptScope interrupts;
+  std::optional<sim::OutputFile> trace;
+  bool recorded = false;
+  if (!options.record.empty()) {
+    trace.emplace(options.record);
+    settings.recording.write = [&](std::string_view text) {
+      trace->write(text);
+      recorded = true;
+    };
+  }
   std::optional<sim::OutputFile> json;
   std::optional<sim::OutputFile> latencies;
   if (!options.json.empty()) json.emplace(options.json);
@@ -139,6 +157,9 @@ int run_load(const LoadOptions& options,
     settings.progress = [&bar](double share) { bar.show(share); };
     result = run(settings);
   }
+  if (recorded) trace->commit();
+  if (trace && !recorded)
+    result.fail("no kernel ran to its end on the I/O stack, so no trace was written");
   result.command = reproducing_command();
   // A condition that names no field is reported only after the result is safe.
   std::exception_ptr bad_condition;

@@ -13,6 +13,7 @@ struct LoadOptions {
                           ""};  ///< Without its machine. An empty path is the back end's default.
   std::string json;
   std::string latencies;
+  std::string record;
   std::vector<std::string> expect;
 };
 

@@ -5,6 +5,7 @@ namespace peerlane::cli {
 // Each is defined in the file of its name.
 void add_replay_command(Command& program);
 void add_bench_command(Command& program);
+void add_app_commands(Command& program);
 void add_systems_command(Command& program);
 void add_validate_command(Command& program);
 void add_trace_command(Command& program);
@@ -16,6 +17,7 @@ int main(int argc, char** argv) {
   return run_program(argc, argv, [](Command& program) {
     add_replay_command(program);
     add_bench_command(program);
+    add_app_commands(program);
     add_systems_command(program);
     add_validate_command(program);
     add_trace_command(program);

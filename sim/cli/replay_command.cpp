@@ -1,6 +1,7 @@
 #include "drivers/errors.hpp"
 #include "models/core/units.hpp"
 #include "sim/backends/engines.hpp"
+#include "sim/cli/cache_options.hpp"
 #include "sim/cli/load_options.hpp"
 #include "sim/cli/trace_options.hpp"
 #include "sim/workload/replay.hpp"
@@ -30,6 +31,10 @@ void add_replay_command(Command& program) {
   command.option(
       "--threads", "N", "GPU threads, each with one request at a time; on a CPU path, cores",
       [&](const std::string& text) { replay.threads = count_between(text, 1, sim::kMostThreads); });
+  command.flag("--thread-order",
+               "Each thread of the trace makes its own requests, with its think times",
+               replay.thread_order);
+  add_cache_options(command, replay.cache, "Go through a cache of this size");
   add_trace_options(command, trace.read);
   add_load_options(command, load);
   add_request_options(command, load);

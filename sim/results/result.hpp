@@ -123,6 +123,7 @@ struct Result {
   std::vector<Expectation> expectations;
   std::vector<std::string> notes;
   std::string error;
+  std::string passed_because;  ///< For a run that is not judged by its verified bytes.
   std::vector<std::pair<std::string, Value>> fields;
   std::vector<std::pair<std::string, std::string>> lines;
 

@@ -56,6 +56,7 @@ std::string describe_outcome(const Outcome& outcome) {
   };
   if (outcome.reads != 0) add_row("  read", outcome.read);
   if (outcome.writes != 0) add_row("  write", outcome.write);
+  if (outcome.stages.empty()) return text;
   return text + labelled("A request", describe_stages(outcome.stages));
 }
 
@@ -97,6 +98,7 @@ std::string verdict_of(const Result& result) {
   if (unmet != 0)
     return "FAILED: " + counted(unmet, "expectation was", "expectations were") + " not met.";
 
+  if (!result.passed_because.empty()) return "PASSED: " + result.passed_because + ".";
   const std::uint64_t read = result.total.read_bytes + result.checks.bytes_read_back;
   const std::uint64_t verified = result.checks.bytes_verified + result.checks.bytes_read_back;
   if (verified != 0 && verified >= read)

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "drivers/cache/options.hpp"
 #include "sim/workload/request.hpp"
 
 namespace peerlane::sim {
@@ -31,6 +32,12 @@ struct WriteBounds {
 /// Gives a job's requests in order, and then nothing.
 using RequestStream = std::function<std::optional<Request>()>;
 
+/// A job's requests, thread by thread. Each one's `arrival` counts from the end of the one before.
+struct Scripts {
+  std::vector<Request> steps;
+  std::vector<std::uint64_t> starts;  ///< Of each thread's steps, and then their end.
+};
+
 /// One stream of requests, and how hard it is driven. Every engine runs these.
 struct Job {
   /// Whether a request counts toward the result, and is not part of the warm-up.
@@ -43,6 +50,8 @@ struct Job {
   std::function<RequestStream()> stream;
   /// The same requests, when a kernel can make them itself.
   std::optional<Synthetic> synthetic;
+  /// The same requests, when each belongs to one of the threads.
+  std::shared_ptr<const Scripts> scripts;
   std::uint64_t requests = kEndless;  ///< With those of the warm-up.
   bool timed = false;                 ///< Requests wait for their arrival.
   std::uint32_t depth = 0;            ///< The most in flight. Zero leaves it to the engine.
@@ -64,6 +73,8 @@ struct Workload {
   std::uint32_t cores = 1;  ///< On a CPU path: the sum of the jobs' threads.
   /// Throws InputError when it does not fit. It may add notes for the result.
   std::function<std::vector<Job>(const Geometry& geometry, std::vector<std::string>& notes)> plan;
+  bool needs_stack = false;          ///< It has scripts or a cache.
+  cache::Options cache{.bytes = 0};  ///< With any bytes, the requests go through it.
 };
 
 /// The depth of a job that names neither a depth nor its GPU threads.

@@ -5,6 +5,7 @@
 #include "drivers/gpu/kernel.hpp"
 #include "drivers/nvme/client.hpp"
 #include "sim/checks/scoreboard.hpp"
+#include "sim/workload/cached_client.hpp"
 #include "sim/workload/load_kernel.hpp"
 #include "sim/workload/ring_device.hpp"
 
@@ -22,6 +23,7 @@ class Worker {
 
   PEERLANE_DEVICE void run() {
     start_clock();
+    if (job_.steps != nullptr) index_ = job_.starts[gpu::thread_index() - job_.first_thread] - 1;
     while (take_request() && serve()) {
     }
     const gpu::Unmetered unmetered;
@@ -61,9 +63,14 @@ class Worker {
     const gpu::Unmetered unmetered;
     if (gpu::load(load_.state->stop, gpu::Order::relaxed, gpu::Scope::system) != 0) return false;
     for (;;) {
-      index_ = count(job_.state->tickets, gpu::Update::add, 1);
+      const std::uint64_t ticket = count(job_.state->tickets, gpu::Update::add, 1);
+      index_ = job_.steps != nullptr ? index_ + 1 : ticket;
       if (index_ >= job_.requests) return false;
-      if (job_.feed.slots == nullptr) {
+      if (job_.steps != nullptr) {
+        if (index_ == job_.starts[gpu::thread_index() - job_.first_thread + 1]) return false;
+        request_ = job_.steps[index_];
+        request_.arrival += end_;
+      } else if (job_.feed.slots == nullptr) {
         request_ = job_.synthetic.at(index_);
       } else if (!take(job_.feed, index_, request_, &load_.state->stop)) {
         return false;
@@ -96,7 +103,7 @@ class Worker {
     return true;
   }
 
-  PEERLANE_DEVICE void leave_depth() {
+  PEERLANE_DEVICE void leave_depth() const {
     if (job_.grants == nullptr) return;
     const gpu::Unmetered unmetered;
     gpu::now();  // What follows happens at the thread's own time.
@@ -153,14 +160,24 @@ class Worker {
     }
   }
 
+  [[nodiscard]] PEERLANE_DEVICE bool cached() const { return load_.cache != nullptr; }
+
+  [[nodiscard]] PEERLANE_DEVICE Status through_cache(bool write) const {
+    return CachedClient(*load_.cache).move(write, part_, part_end_ - part_, part_data());
+  }
+
   PEERLANE_DEVICE Status move_part() {
     const std::uint64_t length = part_end_ - part_;
     if (request_.operation == Operation::read) {
       read_ = scoreboard().begin_read();
-      return timed([&] { return client_.read(part_, length, load_.buffer, frame_); });
+      return timed([&] {
+        return cached() ? through_cache(false) : client_.read(part_, length, load_.buffer, frame_);
+      });
     }
     const std::uint64_t ticket = scoreboard().begin_write(part_, length, write_number());
-    const Status status = timed([&] { return client_.write(part_, length, load_.buffer, frame_); });
+    const Status status = timed([&] {
+      return cached() ? through_cache(true) : client_.write(part_, length, load_.buffer, frame_);
+    });
     if (status == Status::success) scoreboard().end_write(part_, length, ticket);
     return status;
   }
@@ -173,7 +190,10 @@ class Worker {
 
   /// A flush or a deallocate.
   PEERLANE_DEVICE Status maintain() {
-    if (request_.operation == Operation::flush) return timed([&] { return client_.flush(); });
+    if (request_.operation == Operation::flush)
+      return timed([&] { return cached() ? CachedClient(*load_.cache).flush() : client_.flush(); });
+    // A deallocate is only advice, which the cache does not take.
+    if (cached()) return timed([] { return Status::success; });
     const std::uint64_t begin = align_up(request_.offset, load_.volume.block_size);
     const std::uint64_t length =
         greater(begin, align_down(request_.offset + request_.length, load_.volume.block_size)) -

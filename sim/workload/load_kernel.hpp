@@ -2,6 +2,7 @@
 
 // What the host gives the kernel that runs jobs. All pointers are valid in kernels.
 
+#include "drivers/cache/drive_layout.hpp"
 #include "drivers/nvme/layout.hpp"
 #include "sim/checks/scoreboard_layout.hpp"
 #include "sim/results/tally.hpp"
@@ -20,7 +21,9 @@ struct JobState {
 struct JobPlan {
   JobState* state;
   Synthetic synthetic;
-  Ring<Request> feed;  ///< When it has slots, the requests come from the host.
+  Ring<Request> feed;    ///< When it has slots, the requests come from the host.
+  const Request* steps;  ///< When set, they come from these, as in Scripts.
+  const std::uint64_t* starts;
   std::uint64_t requests;
   std::uint64_t warmup_requests;
   Nanoseconds warmup_time;
@@ -46,6 +49,7 @@ struct LoadState {
 struct LoadArguments {
   nvme::Volume volume;
   nvme::Buffer buffer;
+  const cache::DriveView* cache;  ///< When set, requests go through it.
   const ScoreboardLayout* scoreboard;
   const JobPlan* jobs;  ///< In the order of their threads.
   std::uint32_t job_count;

@@ -7,6 +7,7 @@
 #include "drivers/errors.hpp"
 #include "models/core/units.hpp"
 #include "sim/checks/scoreboard_layout.hpp"
+#include "sim/workload/scripts.hpp"
 #include "traces/placement.hpp"
 
 namespace peerlane::sim {
@@ -68,16 +69,27 @@ Workload replay_workload(std::shared_ptr<const traces::Trace> trace, const std::
                     "or give --speed or --depth",
                     name, models::format_seconds(seconds / speed), speed));
   }
-  const std::string pace = speed == 0   ? "as fast as the depth allows"
-                           : speed == 1 ? "at its own times"
-                                        : fmt::format("at {:g} times its own speed", speed);
+  if (options.thread_order && summary.threads == 0)
+    throw InputError("--thread-order needs a trace with a thread column, and " + name +
+                     " has none");
+  if (options.thread_order && options.depth != 0)
+    throw InputError("with --thread-order the trace's threads set the depth, so leave out --depth");
+  const std::string pace = options.thread_order ? "in each thread's order"
+                           : speed == 0         ? "as fast as the depth allows"
+                           : speed == 1         ? "at its own times"
+                                                : fmt::format("at {:g} times its own speed", speed);
   return {.description = fmt::format("{} ({}), {}", name, summary.format, pace),
           .writes = summary.writes + summary.deallocates != 0,
           .cores = std::max(options.threads, 1U),
-          .plan = [trace = std::move(trace), speed, options](const Geometry& geometry,
-                                                             std::vector<std::string>& notes) {
-            return std::vector{plan_replay(trace, speed, options, geometry, notes)};
-          }};
+          .plan =
+              [trace = std::move(trace), speed, options](const Geometry& geometry,
+                                                         std::vector<std::string>& notes) {
+                Job job = plan_replay(trace, speed, options, geometry, notes);
+                if (options.thread_order) keep_thread_order(job, *trace, speed);
+                return std::vector{job};
+              },
+          .needs_stack = options.thread_order || options.cache.bytes != 0,
+          .cache = options.cache};
 }
 
 }  // namespace peerlane::sim

@@ -10,6 +10,9 @@ struct ReplayOptions {
   std::optional<double> speed;
   std::uint32_t depth = 0;
   std::uint32_t threads = 0;
+  /// Each thread of the trace makes its own requests, one at a time, with its think times.
+  bool thread_order = false;
+  cache::Options cache{.bytes = 0};
 };
 
 /// `name` is what the result calls the trace.

@@ -8,6 +8,7 @@
 #include "models/core/units.hpp"
 #include "sim/backends/stack.hpp"
 #include "sim/checks/scoreboard_host.hpp"
+#include "sim/workload/cache_report.hpp"
 #include "sim/workload/load_kernel.hpp"
 
 namespace peerlane::sim {
@@ -19,6 +20,7 @@ constexpr std::uint64_t kFrameBudget = 4 * kGiB;
 
 void choose_threads(Job& job, const RigTraits& traits, const Geometry& geometry,
                     std::vector<std::string>& notes) {
+  if (job.scripts) return;
   const std::uint32_t asked = traits.cpu ? 0 : job.threads;
   if (job.depth == 0) job.depth = asked != 0 ? asked : default_depth(geometry);
   if (asked != 0 && asked < job.depth) {
@@ -73,8 +75,13 @@ class Pass {
       if (job.threads > job.depth)
         plan.grants = memory_.emplace_back(host_.allocate_array<std::uint64_t>(job.threads))
                           .as<std::uint64_t>();
-      if (!job.synthetic)
+      if (job.scripts) {
+        plan.steps = memory_.emplace_back(host_.upload<Request>(job.scripts->steps)).as<Request>();
+        plan.starts = memory_.emplace_back(host_.upload<std::uint64_t>(job.scripts->starts))
+                          .as<std::uint64_t>();
+      } else if (!job.synthetic) {
         plan.feed = feeds_.emplace_back(Feed{{host_, job.threads}, job.stream()}).ring.ring();
+      }
       plans_.push_back(plan);
       threads_ += job.threads;
       frames += align_up(frame * job.threads, nvme::kPageSize);
@@ -196,6 +203,8 @@ void read_back(Rig& rig, nvme::Array& array, std::vector<Job> jobs,
     job.end_time = Nanoseconds::max();
   }
   arguments.read_back = true;
+  arguments.cache = nullptr;
+  arguments.volume.journal = nullptr;
   Pass pass(rig, array, jobs, arguments, options);
   pass.run();
   std::uint64_t bytes = 0;
@@ -239,7 +248,8 @@ void run_on_stack(Rig& rig, const RunOptions& options, const Workload& workload,
   with_array(rig, result, [&](nvme::Array& array) {
     const RigTraits traits = rig.traits();
     const nvme::Volume& volume = array.geometry();
-    const Geometry geometry{volume.capacity, volume.block_size, volume.drives};
+    LoadCache cache(rig, array, workload.cache);
+    const Geometry geometry{cache.capacity(), volume.block_size, volume.drives};
     std::vector<Job> jobs = workload.plan(geometry, result.notes);
     WriteBounds bounds;
     for (Job& job : jobs) {
@@ -251,6 +261,7 @@ void run_on_stack(Rig& rig, const RunOptions& options, const Workload& workload,
         rig.host(), {traits.array.region_offset, traits.array.stripe, volume.drives},
         traits.modelled ? 0 : ScoreboardLayout::kUnknown, bounds);
     arguments.scoreboard = scoreboard.layout();
+    arguments.cache = cache.view();
 
     Pass pass(rig, array, jobs, arguments, options);
     rig.begin_load();
@@ -262,6 +273,7 @@ void run_on_stack(Rig& rig, const RunOptions& options, const Workload& workload,
     for (const JobState& state : states) tallies.push_back(&state.tally);
     report_jobs(jobs, tallies, result);
     result.set("drives", std::uint64_t{volume.drives});
+    cache.finish(result);
     if (options.read_back && workload.writes && array.failure().empty())
       read_back(rig, array, jobs, states, arguments, options, result);
     scoreboard.report(result);

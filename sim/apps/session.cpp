@@ -1,0 +1,102 @@
+#include "sim/apps/session.hpp"
+
+#include "sim/backends/engines.hpp"
+#include "sim/workload/cache_report.hpp"
+
+namespace peerlane::apps {
+namespace {
+
+std::uint32_t default_threads(const sim::RunOptions& options, const sim::RigTraits& traits) {
+  if (traits.cpu) return 256;
+  return options.backend == "sim" ? 4096 : 65536;
+}
+
+}  // namespace
+
+sim::Result Session::run(const sim::RunOptions& options, const AppOptions& app, const Plan& plan,
+                         const std::function<void(Session&)>& use) {
+  AppOptions sized = app;
+  if (sized.cache.bytes == 0)
+    sized.cache.bytes = greater(plan.data_bytes / 8, app.cache.line_bytes);
+  static_cast<void>(sized.cache.lines());  // Bad sizes are refused before any drive is touched.
+  return sim::measure(options, plan.description, [&](sim::Result& result) {
+    const std::unique_ptr<sim::Rig> rig = sim::open_rig(options, {.writes = plan.writes});
+    sim::with_array(*rig, result, [&](nvme::Array& array) {
+      Session session(options, sized, *rig, array, result);
+      result.set("drives", std::uint64_t{array.geometry().drives});
+      result.set("app.data_bytes", plan.data_bytes);
+      use(session);
+    });
+  });
+}
+
+Session::Session(const sim::RunOptions& options, const AppOptions& app, sim::Rig& rig,
+                 nvme::Array& array, sim::Result& outcome)
+    : host(rig.host()),
+      storage(host, array, app.cache, [this] { await(); }),
+      result(outcome),
+      options_(options),
+      rig_(rig),
+      array_(array),
+      spread_(app.spread),
+      threads_(app.threads != 0 ? app.threads : default_threads(options, rig.traits())),
+      tally_(allocate<sim::Tally>(1)),
+      stop_(allocate<std::uint64_t>(1)) {}
+
+sim::Striping Session::striping() const {
+  const nvme::ArrayOptions array = rig_.traits().array;
+  return {array.region_offset, array.stripe, array_.geometry().drives};
+}
+
+void Session::show_progress(double share) const {
+  if (options_.progress) options_.progress(share);
+}
+
+gpu::Grid Session::grid_for(std::uint64_t tasks) const {
+  // A CPU has no lanes to share a task.
+  if (rig_.traits().cpu) return gpu::Grid::covering(lesser<std::uint64_t>(threads_, tasks), 1);
+  return gpu::Grid::covering(lesser<std::uint64_t>(threads_, tasks * gpu::kWarpSize));
+}
+
+void Session::await() {
+  sim::await_kernels(rig_, array_, {}, stop_);
+}
+
+void Session::measure(const std::function<std::uint64_t()>& load) {
+  const auto tally = std::make_unique<sim::Tally>();
+  host.write(tally_, tally.get(), sizeof(sim::Tally));
+  storage.metadata().clear_counts();
+  rig_.begin_load();
+  const std::uint64_t wanted_bytes = load();
+  rig_.end_load(result);
+  host.read(tally.get(), tally_, sizeof(sim::Tally));
+  result.total = sim::Outcome::of(*tally);
+  result.total.stages.clear();
+  result.total.threads = threads_;
+  sim::report_cache(storage.metadata(), wanted_bytes, result);
+  // Prefetches that nobody asked for may still be in flight.
+  storage.flush();
+}
+
+void Session::conclude(const std::string& difference) {
+  result.set("app.correct", difference.empty());
+  if (difference.empty()) {
+    result.passed_because = "the answer is the CPU's, and no rule was broken";
+  } else {
+    result.checks.mismatches = 1;
+    result.fail("the answer is not the CPU's: " + difference);
+  }
+}
+
+std::uint64_t pattern_sum(const sim::Striping& striping, std::uint64_t offset, std::uint64_t bytes,
+                          std::uint64_t number) {
+  using sim::pattern::kWords;
+  std::uint64_t sum = 0;
+  for (std::uint64_t at = offset; at < offset + bytes; at += sim::pattern::kSector) {
+    sum += kWords * sim::pattern::first_word(striping.place(at), number) +
+           kWords * (kWords - 1) / 2 * kGolden;
+  }
+  return sum;
+}
+
+}  // namespace peerlane::apps

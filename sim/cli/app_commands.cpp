@@ -1,0 +1,230 @@
+#include <fmt/core.h>
+
+#include "drivers/errors.hpp"
+#include "models/core/units.hpp"
+#include "sim/apps/apps.hpp"
+#include "sim/apps/arguments.hpp"
+#include "sim/cli/cache_options.hpp"
+#include "sim/cli/load_options.hpp"
+#include "sim/results/output_file.hpp"
+#include "sim/workload/job.hpp"
+
+namespace peerlane::cli {
+namespace {
+
+struct CachedApp {
+  apps::AppOptions app;
+  bool replicate = false;
+  LoadOptions load;
+
+  /// Call it after the application's own options.
+  void add_options(Command& command, const std::string& threads = "4096 in sim, 65536 on a GPU") {
+    command.option("--threads", "N", "Threads of the kernel (" + threads + ")",
+                   [this](const std::string& text) {
+                     app.threads = count_between(text, 1, sim::kMostThreads);
+                   });
+    add_cache_options(command, app.cache, "The cache's size (an eighth of the data)");
+    command.flag("--replicate", "Put the data on every drive, and not in stripes", replicate);
+    add_load_options(command, load);
+  }
+
+  int run(const std::function<sim::Result(const sim::RunOptions&)>& start) {
+    if (replicate) app.spread = cache::Spread::replicated;
+    return run_load(load, start);
+  }
+};
+
+std::uint64_t size_between(const std::string& text, std::uint64_t least, std::uint64_t most) {
+  const std::uint64_t size = models::parse_size(text);
+  if (size < least || size > most) {
+    throw InputError(
+        fmt::format("expected {} to {}", models::format_size(least), models::format_size(most)));
+  }
+  return size;
+}
+
+struct GraphApp : CachedApp {
+  void add_graph_options(Command& command, const std::string& saved) {
+    command.argument("GRAPH", "An edge list or a Matrix Market file; - is standard input", path,
+                     false);
+    command.heading("Load");
+    command.option("--generate", "EDGES", "In place of a file, a power-law graph of that size",
+                   [this](const std::string& text) { generated = models::parse_count(text); });
+    command.option("--save", "FILE", "Write " + saved + " as CSV", save);
+  }
+
+  /// `compute` fills in a mark for each vertex, and `row` makes its line of the saved file.
+  template <class Compute, class Row>
+  int run_on_graph(const char* header, Compute compute, Row row) {
+    if (path.empty() != generated.has_value())
+      throw InputError("expected either a GRAPH file or --generate EDGES");
+    if (save == "-" || (!save.empty() && (save == path || save == load.json)))
+      throw InputError("--save is '" + save + "'; expected a file of its own");
+    std::optional<sim::OutputFile> file;
+    if (!save.empty()) file.emplace(save).write(header);
+    const apps::Graph graph = generated ? apps::generate_graph(*generated, load.run.seed, directed)
+                                        : apps::read_graph(path, directed);
+    return run([&](const sim::RunOptions& options) {
+      std::vector<std::uint32_t> marks;
+      sim::Result result = compute(options, graph, marks);
+      if (file && result.passed()) {
+        for (std::uint32_t vertex = 0; vertex < graph.vertices(); ++vertex)
+          file->write(fmt::format("{},{}\n", graph.ids[vertex], row(graph, marks[vertex])));
+        file->commit();
+      }
+      return result;
+    });
+  }
+
+  std::string path;
+  std::optional<std::uint64_t> generated;
+  bool directed = false;
+  std::string save;
+};
+
+void add_bfs(Command& group) {
+  Command command =
+      group.subcommand("bfs", "Search a graph breadth first, with its edges on the drives",
+                       "peerlane app bfs roads.mtx --source 1 --cache 64M\n"
+                       "peerlane app bfs --generate 100M --backend hil --system bam --ssds 4");
+  auto& bfs = command.state<GraphApp>();
+  auto& source = command.state<std::optional<std::uint64_t>>();
+  bfs.add_graph_options(command, "each vertex's level");
+  command.option("--source", "ID", "Where to start (the first edge's first vertex)",
+                 [&](const std::string& text) { source = models::parse_count(text); });
+  command.flag("--directed", "Follow each edge only from its first vertex", bfs.directed);
+  bfs.add_options(command);
+  command.action([&] {
+    return bfs.run_on_graph(
+        "vertex,level\n",
+        [&](const sim::RunOptions& options, const apps::Graph& graph, auto& levels) {
+          return apps::run_bfs(options, bfs.app, graph,
+                               source ? graph.vertex_of(*source) : graph.first_vertex, levels);
+        },
+        [](const apps::Graph&, std::uint32_t mark) {
+          return mark == 0 ? "" : std::to_string(mark - 1);
+        });
+  });
+}
+
+void add_components(Command& group) {
+  Command command =
+      group.subcommand("cc", "Find a graph's connected components, with its edges on the drives",
+                       "peerlane app cc web.txt.gz --save components.csv");
+  auto& cc = command.state<GraphApp>();
+  cc.add_graph_options(command, "the least id in each vertex's component");
+  cc.add_options(command);
+  command.action([&] {
+    return cc.run_on_graph(
+        "vertex,component\n",
+        [&](const sim::RunOptions& options, const apps::Graph& graph, auto& labels) {
+          return apps::run_components(options, cc.app, graph, labels);
+        },
+        [](const apps::Graph& graph, std::uint32_t label) { return graph.ids[label]; });
+  });
+}
+
+void add_scan(Command& group) {
+  Command command =
+      group.subcommand("scan", "Filter a table by one column, and fetch only the rows that match",
+                       "peerlane app scan --rows 10M --selectivity 1 --line 512");
+  auto& scan = command.state<apps::ScanOptions>();
+  auto& cached = command.state<CachedApp>();
+  command.heading("Load");
+  command.option("--rows", "N", "Rows of the generated table (4M)", [&](const std::string& text) {
+    scan.rows = models::parse_count(text);
+    if (scan.rows == 0 || scan.rows > 1'000'000'000'000) throw InputError("expected 1 to 1T");
+  });
+  command.option("--columns", "N", "Columns that are summed where the key matches (2)",
+                 [&](const std::string& text) {
+                   scan.columns = count_between(text, 1, apps::ScanArguments::kMostColumns);
+                 });
+  command.option("--selectivity", "PERCENT", "How many of the rows match (0.05)",
+                 [&](const std::string& text) {
+                   scan.selectivity =
+                       models::parse_number(text.substr(0, text.find_last_not_of('%') + 1)) / 100;
+                   if (scan.selectivity < 0 || scan.selectivity > 1)
+                     throw InputError("expected 0 to 100");
+                 });
+  cached.add_options(command);
+  command.action([&] {
+    return cached.run(
+        [&](const sim::RunOptions& options) { return apps::run_scan(options, cached.app, scan); });
+  });
+}
+
+void add_kvcache(Command& group) {
+  Command command = group.subcommand(
+      "kvcache", "Replay a Mooncake serving log, with its KV blocks offloaded to the drives",
+      "peerlane app kvcache conversation.jsonl --block 1M --line 256k --cache 2G --speed 100");
+  auto& path = command.state<std::string>();
+  auto& kv = command.state<apps::KvOptions>();
+  auto& cached = command.state<CachedApp>();
+  cached.app.threads = 32 * gpu::kWarpSize;
+  cached.app.cache.line_bytes = 64 * kKiB;
+  command.argument("LOG", "JSON lines with a timestamp and hash_ids; - is standard input", path);
+  command.heading("Load");
+  command.option("--block", "SIZE", "The KV data of one hash id, in whole lines (64k)",
+                 [&](const std::string& text) { kv.block_bytes = models::parse_size(text); });
+  command.option("--speed", "FACTOR", "How much faster than recorded; max ignores the times (max)",
+                 [&](const std::string& text) {
+                   kv.speed = text == "max" ? 0 : models::parse_number(text);
+                   if (kv.speed < 0) throw InputError("expected a factor above 0, or max");
+                 });
+  cached.add_options(command, "1024; a warp serves a prompt");
+  command.action([&] {
+    const apps::ServingLog log = apps::read_serving_log(path);
+    return cached.run([&](const sim::RunOptions& options) {
+      return apps::run_kvcache(options, cached.app, log, kv);
+    });
+  });
+}
+
+void add_cache_sweep(Command& group) {
+  Command command =
+      group.subcommand("read", "Read an array from end to end, to measure the cache itself",
+                       "peerlane app read --system bam --ssds 4 --line 512 --threads 65536\n"
+                       "peerlane app read --hot --span 4G --passes 20 --backend hil");
+  auto& sweep = command.state<apps::SweepOptions>();
+  auto& cached = command.state<CachedApp>();
+  command.heading("Load");
+  command.option("--span", "SIZE", "The array's size (64M)", [&](const std::string& text) {
+    sweep.bytes = size_between(text, 1, kMiB * kGiB);
+  });
+  command.option("--run", "SIZE", "What a warp reads in a row (8k)",
+                 [&](const std::string& text) { sweep.run_bytes = size_between(text, 1, kGiB); });
+  command.option("--passes", "N", "How often it is read (1)",
+                 [&](const std::string& text) { sweep.passes = count_between(text, 1, 10'000); });
+  command.flag("--hot", "Fill a cache of the array's size first, and compare with plain memory",
+               sweep.hot);
+  cached.add_options(command);
+  command.action([&] {
+    return cached.run([&](const sim::RunOptions& options) {
+      return apps::run_sweep(options, cached.app, sweep);
+    });
+  });
+}
+
+}  // namespace
+
+void add_cache_options(Command& command, cache::Options& options, const std::string& help) {
+  command.heading("Cache");
+  command.option("--cache", "SIZE", help, [&](const std::string& text) {
+    options.bytes = size_between(text, 512, kMiB * kGiB);
+  });
+  command.option("--line", "SIZE",
+                 fmt::format("The size of its lines, a power of two from 512 up ({}k)",
+                             options.line_bytes / kKiB),
+                 [&](const std::string& text) { options.line_bytes = models::parse_size(text); });
+}
+
+void add_app_commands(Command& program) {
+  Command group = program.subcommand("app", "Run an application");
+  add_bfs(group);
+  add_components(group);
+  add_scan(group);
+  add_kvcache(group);
+  add_cache_sweep(group);
+}
+
+}  // namespace peerlane::cli

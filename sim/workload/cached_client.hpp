@@ -1,0 +1,31 @@
+#pragma once
+
+#include "drivers/cache/drive_store.hpp"
+
+namespace peerlane::sim {
+inline namespace PEERLANE_BUILD {
+
+/// A load's requests through the cache. The host learns the cause of a failure from the cache.
+class CachedClient {
+ public:
+  PEERLANE_DEVICE explicit CachedClient(const cache::DriveView& view) : view_(view) {}
+
+  PEERLANE_OUTLINED nvme::Status move(bool write, std::uint64_t offset, std::uint64_t length,
+                                      std::byte* data) const {
+    const cache::DriveCache cache = cache::open(view_);
+    return status_of(write ? cache.write(offset, length, data) : cache.read(offset, length, data));
+  }
+
+  PEERLANE_OUTLINED nvme::Status flush() const { return status_of(cache::open(view_).flush()); }
+
+ private:
+  PEERLANE_DEVICE static nvme::Status status_of(cache::Status status) {
+    return status.ok() || status.cause != nvme::Status::success ? status.cause
+                                                                : nvme::Status::bad_request;
+  }
+
+  const cache::DriveView& view_;
+};
+
+}  // namespace PEERLANE_BUILD
+}  // namespace peerlane::sim
