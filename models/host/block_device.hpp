@@ -1,0 +1,45 @@
+#pragma once
+
+#include <span>
+
+#include "drivers/nvme/pci_function.hpp"
+#include "models/host/task.hpp"
+#include "models/media/media.hpp"
+#include "models/pcie/endpoint.hpp"
+
+namespace peerlane::models {
+
+/// Part of a mapped allocation, in host or GPU memory.
+struct DmaSpan {
+  [[nodiscard]] std::span<std::byte> bytes() const { return {base + offset, length}; }
+  [[nodiscard]] DmaSpan part(std::uint64_t from, std::uint64_t most) const {
+    return {base, mapping, offset + from, std::min(most, length - from)};
+  }
+
+  std::byte* base = nullptr;
+  const nvme::DmaMapping* mapping = nullptr;
+  std::uint64_t offset = 0, length = 0;
+};
+
+/// `device` moves bytes across the fabric: from its own `local` to `remote`, or the other way.
+Task move_by_dma(pcie::Endpoint& device, std::span<std::byte> local, DmaSpan remote,
+                 bool to_remote);
+
+/// One command, of whole blocks. A flush or a deallocate has no data.
+struct BlockCommand {
+  MediaJob::Kind kind = MediaJob::Kind::read;
+  std::uint64_t offset = 0, length = 0;
+  DmaSpan data;
+  // Filled when it ends.
+  nvme::Status status = nvme::Status::success;
+  Time on_network{};
+};
+
+/// A drive as the host's kernel sees it, local or remote.
+class BlockDevice {
+ public:
+  virtual ~BlockDevice() = default;
+  virtual Task execute(BlockCommand& command) = 0;
+};
+
+}  // namespace peerlane::models

@@ -1,0 +1,68 @@
+#include "models/host/software.hpp"
+
+namespace peerlane::models {
+
+void declare(Parameters& parameters, KernelConfig& config) {
+  using enum Provenance;
+  parameters.time(
+      {"submit_time", assumed, "CPU time of a read or write call, down to the block layer."},
+      config.submit);
+  parameters.time({"command_time", assumed, "CPU time of each NVMe command that the call becomes."},
+                  config.command);
+  parameters.time({"page_time", assumed, "CPU time to pin and map each 4 KiB of a transfer."},
+                  config.page);
+  parameters.time({"complete_time", assumed, "CPU time of a command's interrupt."},
+                  config.complete);
+  parameters.time({"wake_time", fitted, "From the last interrupt until the thread runs again."},
+                  config.wake);
+  parameters.time(
+      {"open_time", assumed, "CPU time to open and close a file whose inode is cached."},
+      config.open);
+  parameters.bandwidth({"copy_bandwidth", assumed, "One core copying to or from the page cache."},
+                       config.copy_bandwidth);
+  parameters.time({"cache_fill_time", assumed, "CPU time to add 4 KiB to the page cache."},
+                  config.cache_fill);
+  parameters.flag({"buffered", assumed,
+                   "Whether `--path bounce` goes through the page cache, or uses O_DIRECT."},
+                  config.buffered);
+  parameters.size({"page_cache", assumed, "The most host memory that caches files."},
+                  config.page_cache, 0, 64 * kKiB * kGiB);
+  parameters.size(
+      {"read_ahead", specification, "The least that a sequential miss in the page cache reads."},
+      config.read_ahead, 0, 64 * kMiB);
+  parameters.time({"gpu_copy_call_time", assumed, "CPU time to start a cudaMemcpy and see it end."},
+                  config.gpu_copy_call);
+}
+
+void declare(Parameters& parameters, CufileConfig& config) {
+  using enum Provenance;
+  parameters.flag(
+      {"direct", assumed, "Whether the machine has a direct route. `peerlane doctor` finds out."},
+      config.direct);
+  parameters.time({"request_time", measured, "CPU time that cuFile adds to each request."},
+                  config.request);
+  parameters.time({"handle_register_time", measured, "CPU time of cuFileHandleRegister."},
+                  config.handle_register);
+  parameters.time({"buffer_register_time", measured, "CPU time of cuFileBufRegister."},
+                  config.buffer_register);
+  parameters.time({"buffer_deregister_time", measured, "CPU time of cuFileBufDeregister."},
+                  config.buffer_deregister);
+  parameters.binary_size({"split", specification, "The longest request that is not split."},
+                         config.split, 64 * kKiB, 16 * kMiB);
+  parameters.count({"parallelism", specification, "Parts of one split request that run at once."},
+                   config.parallelism, 1, 64);
+  parameters.size({"pool", specification, "Each GPU's memory for staged requests."}, config.pool,
+                  4 * kKiB, 64 * kGiB);
+  parameters.binary_size(
+      {"piece", specification, "What is staged, or copied in compatibility mode, at once."},
+      config.piece, 4 * kKiB, 16 * kMiB);
+  parameters.bandwidth(
+      {"pool_bandwidth", assumed, "A copy between the pool and a buffer of the same GPU."},
+      config.pool_bandwidth);
+  parameters.time(
+      {"relay_time", fitted, "For each piece that a GPU passes on to a distant one, in turn."},
+      config.relay);
+  parameters.bandwidth({"relay_bandwidth", fitted, "Of that relay."}, config.relay_bandwidth);
+}
+
+}  // namespace peerlane::models

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "drivers/gpu/arithmetic.hpp"
+#include "models/core/parameters.hpp"
+
+namespace peerlane::models {
+
+/// What Linux and the CUDA driver cost a thread that reads files.
+struct KernelConfig {
+  Time submit = 2us;
+  Time command = 500ns;
+  Time page = 20ns;
+  Time complete = 1us;
+  Time wake = 2200ns;
+  Time open = 10us;
+  Rate copy_bandwidth{8e9};
+  Time cache_fill = 700ns;
+  bool buffered = false;
+  std::uint64_t page_cache = 256 * kGiB;
+  std::uint64_t read_ahead = 128 * kKiB;
+  Time gpu_copy_call = 4us;
+};
+
+struct CufileConfig {
+  bool direct = true;
+  Time request = 3400ns;
+  Time handle_register = 308us;
+  Time buffer_register = 74us;
+  Time buffer_deregister = 61us;
+  std::uint64_t split = 16 * kMiB;
+  std::uint32_t parallelism = 4;
+  std::uint64_t pool = 128 * kMiB;
+  std::uint64_t piece = kMiB;
+  Rate pool_bandwidth{700e9};
+  Time relay = 35us;
+  Rate relay_bandwidth{4.86e9};
+};
+
+void declare(Parameters& parameters, KernelConfig& config);
+void declare(Parameters& parameters, CufileConfig& config);
+
+}  // namespace peerlane::models

@@ -1,0 +1,196 @@
+#pragma once
+
+// The host's software is modelled by coroutines, which the event queue resumes. GCC 12 miscompiles
+// `co_await (a ? b() : c())`, so write two statements.
+
+#include <coroutine>
+#include <deque>
+#include <exception>
+#include <utility>
+#include <vector>
+
+#include "models/core/event_queue.hpp"
+
+namespace peerlane::models {
+
+/// Catches what the tasks of this thread throw while it lasts, and stops the events at once.
+class TaskScope {
+ public:
+  explicit TaskScope(EventQueue& events)
+      : events_(events), outer_(std::exchange(current(), this)) {}
+  TaskScope(const TaskScope&) = delete;
+  TaskScope& operator=(const TaskScope&) = delete;
+  ~TaskScope() { current() = outer_; }
+
+  void rethrow() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+  static void catch_failure() {
+    if (current() == nullptr) std::terminate();
+    if (!current()->failure_) current()->failure_ = std::current_exception();
+    current()->events_.stop();
+  }
+
+ private:
+  static TaskScope*& current() {
+    thread_local TaskScope* scope = nullptr;
+    return scope;
+  }
+
+  EventQueue& events_;
+  TaskScope* outer_;
+  std::exception_ptr failure_;
+};
+
+/// A coroutine that starts when it is called, so several run side by side until they are awaited.
+/// One that throws never finishes. It may be destroyed unfinished only if no more events will run.
+class [[nodiscard]] Task {
+ public:
+  // NOLINTNEXTLINE(readability-identifier-naming): the language looks for this name
+  struct promise_type {
+    struct Finish : std::suspend_always {
+      std::coroutine_handle<> await_suspend(std::coroutine_handle<promise_type> self) noexcept {
+        return self.promise().finished ? self.promise().waiter : std::noop_coroutine();
+      }
+    };
+
+    Task get_return_object() {
+      return Task(std::coroutine_handle<promise_type>::from_promise(*this));
+    }
+    std::suspend_never initial_suspend() { return {}; }
+    Finish final_suspend() noexcept { return {}; }
+    void return_void() { finished = true; }
+    void unhandled_exception() { TaskScope::catch_failure(); }
+
+    std::coroutine_handle<> waiter = std::noop_coroutine();
+    bool finished = false;
+  };
+
+  Task(Task&& other) noexcept : handle_(std::exchange(other.handle_, nullptr)) {}
+  Task& operator=(Task&& other) noexcept {
+    std::swap(handle_, other.handle_);
+    return *this;
+  }
+  ~Task() {
+    if (handle_) handle_.destroy();
+  }
+
+  [[nodiscard]] bool finished() const { return handle_.promise().finished; }
+
+  [[nodiscard]] bool await_ready() const { return finished(); }
+  void await_suspend(std::coroutine_handle<> waiter) const { handle_.promise().waiter = waiter; }
+  void await_resume() const {}
+
+ private:
+  explicit Task(std::coroutine_handle<promise_type> handle) : handle_(handle) {}
+
+  std::coroutine_handle<promise_type> handle_;
+};
+
+inline Task all_of(std::vector<Task>& tasks) {
+  for (const Task& task : tasks) co_await task;
+}
+
+/// Tasks that nobody waits for singly.
+class Background {
+ public:
+  void add(Task task) {
+    if (tasks_.size() >= sweep_at_) {
+      std::erase_if(tasks_, [](const Task& one) { return one.finished(); });
+      sweep_at_ = 2 * tasks_.size() + 16;
+    }
+    tasks_.push_back(std::move(task));
+  }
+
+  /// None may be added meanwhile.
+  Task finish() { return all_of(tasks_); }
+
+ private:
+  std::vector<Task> tasks_;
+  std::size_t sweep_at_ = 0;
+};
+
+/// A suspended task that an event will resume.
+struct Sleeper {
+  void wake() const { task.resume(); }
+  void await_resume() const {}
+
+  std::coroutine_handle<> task;
+};
+
+/// `co_await Until(events, time)`.
+class Until : public Sleeper {
+ public:
+  Until(EventQueue& events, Time time) : events_(events), time_(time) {}
+
+  [[nodiscard]] bool await_ready() const { return time_ <= events_.now(); }
+  void await_suspend(std::coroutine_handle<> waiter) {
+    task = waiter;
+    events_.at<&Sleeper::wake, Sleeper>(time_, *this);
+  }
+
+ private:
+  EventQueue& events_;
+  Time time_;
+};
+
+/// Tasks wait here, in turn, until they are told to look again at what they need.
+class Signal {
+ public:
+  struct Wait : Sleeper {
+    [[nodiscard]] bool await_ready() const { return false; }
+    void await_suspend(std::coroutine_handle<> waiter) {
+      task = waiter;
+      signal->waiting_.push_back(this);
+    }
+
+    Signal* signal;
+  };
+
+  explicit Signal(EventQueue& events) : events_(events) {}
+
+  Wait wait() { return {{}, this}; }
+
+  /// Returns whether any task was waiting.
+  bool wake_one() {
+    if (waiting_.empty()) return false;
+    events_.at<&Sleeper::wake>(events_.now(), *waiting_.front());
+    waiting_.pop_front();
+    return true;
+  }
+
+  void wake_all() {
+    while (wake_one()) {
+    }
+  }
+
+ private:
+  EventQueue& events_;
+  std::deque<Sleeper*> waiting_;
+};
+
+/// A number of things that tasks take in turn: `co_await slots.take()`.
+class Slots {
+ public:
+  struct Take : Signal::Wait {
+    [[nodiscard]] bool await_ready() const { return granted; }
+    bool granted;
+  };
+
+  Slots(EventQueue& events, std::uint64_t count) : freed_(events), free_(count) {}
+
+  Take take() {
+    const bool granted = free_ > 0;
+    free_ -= granted ? 1 : 0;
+    return {freed_.wait(), granted};
+  }
+
+  void give_back() { free_ += freed_.wake_one() ? 0 : 1; }
+
+ private:
+  Signal freed_;
+  std::uint64_t free_;
+};
+
+}  // namespace peerlane::models
