@@ -7,7 +7,7 @@ peerlane_embed_presets(${CMAKE_CURRENT_BINARY_DIR}/points.cpp point_files
 peerlane_kernels(peerlane_load_kernels SOURCES hil/copy_kernel.cu workload/load_kernel.cu LINT_NATIVE)
 
 file(GLOB sources CONFIGURE_DEPENDS
-     backends/*.cpp checks/*.cpp config/*.cpp hil/*.cpp results/*.cpp validate/*.cpp workload/*.cpp)
+     backends/*.cpp checks/*.cpp config/*.cpp gds/*.cpp hil/*.cpp results/*.cpp validate/*.cpp workload/*.cpp)
 peerlane_library(peerlane_sim
   SOURCES ${sources} ${CMAKE_CURRENT_BINARY_DIR}/presets.cpp ${CMAKE_CURRENT_BINARY_DIR}/points.cpp
   PUBLIC peerlane_cache peerlane_models peerlane_traces fmt::fmt
@@ -26,3 +26,5 @@ set_source_files_properties(cli/command.cpp config/toml.cpp results/json.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O0)
 set_source_files_properties(cli/command.cpp
   PROPERTIES COMPILE_DEFINITIONS PEERLANE_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(gds/checker.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_DEFINITIONS PEERLANE_BUILD_NATIVE)

@@ -23,7 +23,6 @@ endfunction()
 
 add_subdirectory(support)
 add_subdirectory(traces)
-add_subdirectory(sim/cufile)
-add_subdirectory(sim/doctor)
+add_subdirectory(sim/gds)
 add_subdirectory(drivers/hw)
 add_subdirectory(qemu)

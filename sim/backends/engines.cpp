@@ -8,6 +8,7 @@
 #include "drivers/errors.hpp"
 #include "models/core/words.hpp"
 #include "sim/backends/simulated_machine.hpp"
+#include "sim/gds/engine.hpp"
 #include "sim/hil/hil_rig.hpp"
 #include "sim/results/usage.hpp"
 #include "sim/workload/stack_load.hpp"
@@ -16,6 +17,11 @@ namespace peerlane::sim {
 namespace {
 
 const Engine& find_engine(const RunOptions& options) {
+  const models::net::NetworkConfig& network = options.machine.network;
+  if ((network.remote || network.nodes > 1) &&
+      (options.backend != "sim" || (options.path != "gds" && options.path != "bounce"))) {
+    throw InputError("remote storage and --nodes need --backend sim, and --path gds or bounce");
+  }
   std::vector<std::string> backends;
   std::vector<std::string> paths;
   for (const Engine& engine : engines()) {
@@ -38,6 +44,8 @@ const std::vector<Engine>& engines() {
   static const std::vector<Engine> table{
       {"sim", "gpu", open_simulated_machine},
       {"sim", "cpu", open_simulated_machine},
+      {"sim", "gds", nullptr, gds::run_requests},
+      {"sim", "bounce", nullptr, gds::run_requests},
       {"hil", "gpu", open_hil_rig},
       {"hil", "cpu", open_hil_rig},
   };

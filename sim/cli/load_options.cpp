@@ -67,6 +67,11 @@ void add_machine_options(Command& command, sim::MachineRequest& machine) {
   command.option("--ssds", "N", "Use the first N drives; with --ssd, have N",
                  [&](const std::string& text) { machine.ssds = count_between(text, 1, 256); });
   command.option("--ssd", "NAME|FILE", "Put this part in every drive's place", machine.ssd);
+  command.option(
+      "--nodes", "N", "Machines that share one remote store (network.nodes)",
+      [&](const std::string& text) {
+        machine.set.push_back(fmt::format("network.nodes={}", count_between(text, 1, 256)));
+      });
   command.option("--gpu", "NAME|FILE", "Put this part in every GPU's place", machine.gpu);
 }
 
@@ -124,6 +129,7 @@ int run_load(const LoadOptions& options,
              const std::function<sim::Result(const sim::RunOptions&)>& run) {
   sim::RunOptions settings = options.run;
   settings.machine = sim::load_machine(options.machine);
+  if (settings.path.empty() && settings.machine.network.remote) settings.path = "gds";
   if (settings.path.empty()) settings.path = default_path(settings.backend);
   for (const std::string& condition : options.expect) sim::check_condition(condition);
   if (!options.json.empty() && options.json == options.latencies)

@@ -6,6 +6,8 @@ namespace peerlane::cli {
 void add_replay_command(Command& program);
 void add_bench_command(Command& program);
 void add_app_commands(Command& program);
+void add_gds_commands(Command& program);
+void add_doctor_command(Command& program);
 void add_systems_command(Command& program);
 void add_validate_command(Command& program);
 void add_trace_command(Command& program);
@@ -18,6 +20,8 @@ int main(int argc, char** argv) {
     add_replay_command(program);
     add_bench_command(program);
     add_app_commands(program);
+    add_gds_commands(program);
+    add_doctor_command(program);
     add_systems_command(program);
     add_validate_command(program);
     add_trace_command(program);

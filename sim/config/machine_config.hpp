@@ -7,6 +7,8 @@
 
 #include "drivers/nvme/array_options.hpp"
 #include "models/host/config.hpp"
+#include "models/host/software.hpp"
+#include "models/net/config.hpp"
 #include "models/nvme/config.hpp"
 
 namespace peerlane::sim {
@@ -36,6 +38,10 @@ struct MachineConfig {
   std::deque<Named<models::GpuConfig>> gpus;
   std::deque<Named<models::DriveConfig>> ssds;
   nvme::ArrayOptions stack;
+  models::KernelConfig kernel;
+  models::CufileConfig cufile;
+  models::net::NetworkConfig network;
+  models::net::NicConfig nic;
 
   std::vector<Value> values;
 };

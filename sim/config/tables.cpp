@@ -111,6 +111,11 @@ const std::vector<TableKind>& table_kinds() {
       {"switch", "PCIe switches.", 0, 256, add_counted<&MachineConfig::switches>},
       {"gpu", "GPUs.", 1, 1, add_counted<&MachineConfig::gpus>},
       {"ssd", "NVMe drives.", 1, 256, add_ssd},
+      {"kernel", "What Linux and CUDA cost on the paths gds and bounce.", 0, 0,
+       add_single<&MachineConfig::kernel>},
+      {"cufile", "cuFile's costs and settings.", 0, 0, add_single<&MachineConfig::cufile>},
+      {"network", "Remote storage.", 0, 0, add_single<&MachineConfig::network>},
+      {"nic", "The NIC that reaches remote storage.", 0, 0, add_single<&MachineConfig::nic>},
       {"stack", "How the I/O stack uses the drives.", 0, 0,
        [](MachineConfig& machine, const std::string&, const std::string&, Parameters& parameters) {
          declare_stack(parameters, machine.stack);

@@ -47,3 +47,11 @@ foreach(version 11.0 12 13)
     $<TARGET_OBJECTS:peerlane_cudart>)
   target_link_libraries(peerlane_libcudart${version} PRIVATE peerlane_libcuda)
 endforeach()
+
+add_dependencies(peerlane peerlane_preloads)
+
+peerlane_library(peerlane_prediction SOURCES lanes.cpp launch.cpp prediction.cpp record.cpp
+  PUBLIC peerlane_sim PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(peerlane_prediction PROPERTIES UNITY_BUILD ON)
+target_compile_options(peerlane_prediction PRIVATE -O1)
+target_link_libraries(peerlane PRIVATE peerlane_prediction)

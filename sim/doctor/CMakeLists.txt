@@ -1,7 +1,9 @@
 find_package(pugixml REQUIRED)
 
 peerlane_library(peerlane_doctor
-  SOURCES diagnosis.cpp probe.cpp software.cpp survey.cpp topology.cpp
-  PRIVATE peerlane_cufile_settings peerlane_traces fmt::fmt pugixml::pugixml ${CMAKE_DL_LIBS})
+  SOURCES diagnosis.cpp machine_file.cpp probe.cpp report.cpp software.cpp survey.cpp topology.cpp
+  PUBLIC peerlane_sim
+  PRIVATE peerlane_cufile_settings pugixml::pugixml ${CMAKE_DL_LIBS})
 set_target_properties(peerlane_doctor PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 24)
 target_compile_options(peerlane_doctor PRIVATE -O1)
+target_link_libraries(peerlane PRIVATE peerlane_doctor)

@@ -39,7 +39,7 @@ struct Finding {
 /// The nearest thing that a GPU and a drive share.
 enum class Distance : std::uint8_t { pcie_switch, host_bridge, socket, machine };
 inline constexpr std::array<std::string_view, 4> kDistanceNames = {"switch", "host bridge",
-                                                                   "socket", "across sockets"};
+                                                                   "socket", "nothing"};
 
 struct Pair {
   int gpu = 0, drive = 0;  ///< Indices into Survey::devices.

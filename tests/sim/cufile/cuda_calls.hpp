@@ -2,7 +2,9 @@
 
 #include <cstddef>
 
+#ifndef PEERLANE_WITHOUT_CUDA_H
 #define PEERLANE_WITHOUT_CUDA_H
+#endif
 #include "sim/cufile/cufile.h"
 
 // The few CUDA driver calls that the tests make, so that they build without the toolkit.

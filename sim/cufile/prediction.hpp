@@ -1,0 +1,17 @@
+#pragma once
+
+#include "sim/backends/run_options.hpp"
+#include "sim/cufile/event.hpp"
+#include "sim/gds/placement.hpp"
+#include "sim/results/result.hpp"
+
+namespace peerlane::cufile {
+
+/// Throws InputError now, if `predict` would refuse these options.
+void check_predictable(const sim::RunOptions& options);
+
+/// Replays a record on a simulated machine. With `--path bounce`, every call is a read and a copy.
+sim::Result predict(sim::RunOptions options, std::vector<Event> events,
+                    const std::string& description, gds::Placement placement);
+
+}  // namespace peerlane::cufile

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "sim/gds/cluster.hpp"
+#include "sim/results/tally.hpp"
+
+// What a CPU thread's calls on files do. Each blocks its caller: `co_await` it.
+namespace peerlane::gds {
+
+enum class Method : std::uint8_t {
+  cufile,
+  bounce  ///< pread or pwrite on pinned host memory, and cudaMemcpy.
+};
+
+/// How a program reads and writes.
+struct Style {
+  /// That of `--path`.
+  static Style of(const sim::RunOptions& options) {
+    return {.method = options.path == "gds" ? Method::cufile : Method::bounce,
+            .buffered = options.machine.kernel.buffered};
+  }
+
+  Method method = Method::cufile;
+  bool buffered = false;  ///< Through the page cache, wherever the bytes pass host memory.
+  bool registered = true;
+  bool buffer_aligned = true;
+  bool host_buffer = false;  ///< The bytes never reach a GPU.
+  bool force_compatibility = false, forbid_compatibility = false;
+};
+
+/// Who calls.
+struct Caller {
+  Cluster& cluster;
+  Node& node;
+  std::uint32_t gpu = 0;
+  Style style;
+};
+
+struct Call {
+  sim::Operation operation = sim::Operation::read;
+  File file;
+  std::uint64_t offset = 0, length = 0;
+  bool batched = false;  ///< Its submitter has paid for the call, and does not sleep on it.
+  // Filled when it ends.
+  nvme::Status status = nvme::Status::success;
+  std::uint64_t verified = 0;
+};
+
+/// A read, write, flush or deallocate. The caller and the call last until it ends.
+Task perform(const Caller& caller, Call& call);
+/// The same, and counts it in `tally`.
+Task perform_counted(Caller caller, Call call, sim::Tally& tally);
+/// Counts a call that began at `began`, since the load did, and has just ended.
+void count_call(Cluster& cluster, const Call& call, Time began, sim::Tally& tally);
+
+/// Opens a file, and registers it if the caller uses cuFile.
+Task open_file(const Caller& caller, File file);
+/// Reads the page at the call's offset into the page cache, unless it is there.
+Task read_metadata(const Caller& caller, Call& call);
+/// CPU time, which counts as a wait for `wait`.
+Task spend(const Caller& caller, Time duration, Wait wait);
+/// What the submitter of a batch pays for each request in it.
+Task submit_to_batch(const Caller& caller);
+
+/// Puts the one tally of a load into the result.
+void report_tally(const sim::Tally& tally, std::uint32_t threads, sim::Result& result);
+
+}  // namespace peerlane::gds

@@ -1,0 +1,61 @@
+// The scoreboard is kernel code. This file is compiled alone, with the build for CPU threads.
+#include "sim/gds/checker.hpp"
+
+#include <cstring>
+
+#include "sim/checks/scoreboard.hpp"
+
+namespace peerlane::gds {
+
+using sim::Scoreboard;
+
+Checker::Checker(gpu::Host& host, const Files& files, std::uint64_t stripe,
+                 const sim::WriteBounds& bounds)
+    : files_(files), scoreboard_(host, {0, stripe, files.geometry().drives}, 0, bounds) {}
+
+void Checker::begin_read(Access& access, std::byte* data) const {
+  std::memset(data, static_cast<unsigned char>(sim::ScoreboardLayout::kPoison), access.length);
+  files_.for_each_extent(
+      access.file, access.offset, access.length, [&](const Extent&, std::uint64_t) {
+        const Scoreboard::Read read = Scoreboard(*scoreboard_.layout()).begin_read();
+        access.tickets.emplace_back(read.began, read.epoch);
+      });
+}
+
+std::uint64_t Checker::end_read(const Access& access, const std::byte* data) {
+  Scoreboard scoreboard(*scoreboard_.layout());
+  auto ticket = access.tickets.begin();
+  std::uint64_t right = 0;
+  files_.for_each_extent(
+      access.file, access.offset, access.length, [&](const Extent& extent, std::uint64_t done) {
+        const Scoreboard::Read read{ticket->first, ticket->second};
+        ++ticket;
+        if (data == nullptr) return scoreboard.abandon_read(read);
+        right += scoreboard.check(read, data + done, extent.on_volume, extent.length, reads_);
+      });
+  ++reads_;
+  return right;
+}
+
+void Checker::begin_write(Access& access, std::byte* data) {
+  Scoreboard scoreboard(*scoreboard_.layout());
+  const std::uint64_t number = data == nullptr ? sim::ScoreboardLayout::kZeros : ++writes_;
+  files_.for_each_extent(access.file, access.offset, access.length,
+                         [&](const Extent& extent, std::uint64_t done) {
+                           if (data != nullptr)
+                             scoreboard.fill(data + done, extent.on_volume, extent.length, number);
+                           access.tickets.emplace_back(
+                               scoreboard.begin_write(extent.on_volume, extent.length, number), 0);
+                         });
+}
+
+void Checker::end_write(const Access& access) const {
+  auto ticket = access.tickets.begin();
+  files_.for_each_extent(access.file, access.offset, access.length,
+                         [&](const Extent& extent, std::uint64_t) {
+                           Scoreboard(*scoreboard_.layout())
+                               .end_write(extent.on_volume, extent.length, ticket++->first);
+                         });
+}
+
+}  // namespace peerlane::gds

@@ -1,0 +1,123 @@
+#include "sim/gds/cluster.hpp"
+
+#include <fmt/core.h>
+
+#include "drivers/errors.hpp"
+#include "sim/backends/drive_contents.hpp"
+#include "sim/results/usage.hpp"
+
+namespace peerlane::gds {
+
+Cluster::Cluster(const sim::RunOptions& options, const ClusterNeeds& needs)
+    : options_(options),
+      simulation_(options.seed),
+      tasks_(events()),
+      contents_(sim::make_contents(machine().ssds.size(), {})),
+      released_(events()) {
+  if (options.backend != "sim" || (options.path != "gds" && options.path != "bounce")) {
+    throw InputError(
+        fmt::format("--backend {} --path {} cannot run this command; expected --backend sim, and "
+                    "--path gds or bounce",
+                    options.backend, options.path));
+  }
+  const models::net::NetworkConfig& network = machine().network;
+  if (network.remote) {
+    store_.emplace(context(), network);
+    auto contents = contents_.begin();
+    for (const auto& [name, ssd] : machine().ssds)
+      store_->add_drive(name, ssd, machine().pcie, *contents++);
+  } else if (network.nodes > 1) {
+    throw InputError(
+        fmt::format("{} nodes need a store to share, and {} has local drives; use --system nvmeof, "
+                    "or --set network.remote=true",
+                    network.nodes, machine().name));
+  }
+  while (nodes_.size() < network.nodes)
+    nodes_.emplace_back(simulation_, machine(), contents_, store());
+  files_.emplace(machine(), nodes_.front(), needs.placement, needs.gpus);
+}
+
+Cluster::~Cluster() {
+  simulation_.select();
+}
+
+models::Until Cluster::pause(Time duration) {
+  if (duration > models::kLongestRun - now()) throw InputError("the load would last over 100 days");
+  return {events(), now() + duration};
+}
+
+void Cluster::expect_writes(const sim::WriteBounds& bounds) {
+  checker_.emplace(nodes_.front().host(), *files_, machine().stack.stripe, bounds);
+}
+
+void Cluster::expect_writes(std::uint64_t bytes, std::uint64_t requests) {
+  const std::uint64_t unit = std::min(sim::ScoreboardLayout::kUnit, machine().stack.stripe);
+  expect_writes({.units = bytes / unit + bytes / (32 * kKiB) + 2 * requests});
+}
+
+void Cluster::drive(const std::function<Task()>& load, const std::function<double()>& progress) {
+  constexpr std::int64_t kEventsPerTurn = 200'000;
+  const auto until_done = [](const std::function<Task()>& inner,
+                             models::EventQueue& events) -> Task {
+    // The load starts from an event, like all that follows.
+    co_await models::Until(events, events.now() + Time(1));
+    co_await inner();
+    events.stop();
+  };
+  began_ = now() + Time(1);
+  const Task& task = loads_.emplace_back(until_done(load, events()));
+  while (!task.finished()) {
+    const bool alive = simulation_.run(models::kNever, kEventsPerTurn);
+    tasks_.rethrow();
+    if (sim::interrupt_requested) throw sim::Interrupted();
+    if (!alive && !task.finished())
+      throw DeviceError("the load can never end: its threads wait for what will not happen");
+    if (options_.progress) options_.progress(progress());
+  }
+}
+
+Wait Cluster::run(const std::function<Task()>& load, const std::function<double()>& progress,
+                  sim::Result& result) {
+  sim::Usage usage;
+  usage.begin(context());
+  drive(load, progress);
+  const double seconds = models::to_seconds(elapsed());
+  usage.report(seconds, result);
+  accounts_.report(result);
+  const auto [wait, bottleneck] =
+      accounts_.find_limit(result, seconds > 0 ? models::to_seconds(busy_) / seconds : 0);
+  result.bottleneck = bottleneck;
+  result.set("drives", std::uint64_t{machine().ssds.size()});
+  result.set("nodes", std::uint64_t{nodes_.size()});
+  return wait;
+}
+
+void Cluster::report_checks(sim::Result& result) {
+  checker_->report(result);
+  sim::report_violations(context(), result);
+  sim::report_contents(contents_, result);
+}
+
+void Cluster::change_calls(int by) {
+  if (calls_ == 0) busy_since_ = now();
+  if ((calls_ += by) == 0) busy_ += now() - busy_since_;
+}
+
+Task Cluster::claim(WriteClaim wanted, Claimed& claimed) {
+  const auto conflicts = [&](const WriteClaim& other) {
+    return (wanted.exclusive || other.exclusive) && other.file == wanted.file &&
+           other.begin < wanted.end && wanted.begin < other.end;
+  };
+  while ((wanted.exclusive || exclusive_claims_ > 0) && std::ranges::any_of(claims_, conflicts))
+    co_await released_.wait();
+  exclusive_claims_ += wanted.exclusive ? 1 : 0;
+  claimed = claims_.insert(claims_.end(), wanted);
+}
+
+void Cluster::release(Claimed claimed) {
+  exclusive_claims_ -= claimed->exclusive ? 1 : 0;
+  claims_.erase(claimed);
+  released_.wake_all();
+}
+
+}  // namespace peerlane::gds

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <optional>
+
+#include "sim/backends/run_options.hpp"
+#include "sim/gds/accounts.hpp"
+#include "sim/gds/checker.hpp"
+
+namespace peerlane::gds {
+
+using models::Task;
+using models::Time;
+
+/// What a load must say before it starts.
+struct ClusterNeeds {
+  Placement placement = Placement::near;
+  std::vector<std::uint32_t> gpus = {0};  ///< Those of each node that do I/O.
+};
+
+/// One simulation: a machine with its drives, or several machines on one store.
+class Cluster {
+ public:
+  /// The options outlast the cluster. Throws InputError when they name another back end or path.
+  Cluster(const sim::RunOptions& options, const ClusterNeeds& needs);
+  ~Cluster();
+
+  [[nodiscard]] const sim::MachineConfig& machine() const { return options_.machine; }
+  [[nodiscard]] models::Context& context() { return simulation_.context(); }
+  [[nodiscard]] models::EventQueue& events() { return context().events; }
+  [[nodiscard]] Time now() { return context().now(); }
+  /// Since the load began.
+  [[nodiscard]] Time elapsed() { return now() - began_; }
+  /// Throws InputError if that ends later than a run may.
+  [[nodiscard]] models::Until pause(Time duration);
+
+  [[nodiscard]] std::size_t nodes() const { return nodes_.size(); }
+  [[nodiscard]] Node& node(std::size_t index) { return nodes_[index]; }
+  [[nodiscard]] models::net::Store* store() { return store_ ? &*store_ : nullptr; }
+  [[nodiscard]] Files& files() { return *files_; }
+  [[nodiscard]] Checker& checker() { return *checker_; }
+  [[nodiscard]] Accounts& accounts() { return accounts_; }
+
+  /// Sizes the scoreboard. Call it once, before `run`.
+  void expect_writes(const sim::WriteBounds& bounds);
+  void expect_writes(std::uint64_t bytes, std::uint64_t requests);
+
+  /// Runs a load to its end, and adds to the result how busy the parts were, the routes and what
+  /// held the I/O back, which it returns. `progress` gives the share that is done.
+  Wait run(const std::function<Task()>& load, const std::function<double()>& progress,
+           sim::Result& result);
+  /// Runs more, unmeasured.
+  void drive(const std::function<Task()>& load, const std::function<double()>& progress);
+  /// Adds what the checks found.
+  void report_checks(sim::Result& result);
+
+  /// Brackets each call, so that utilisation can be taken over the time with I/O.
+  void change_calls(int by);
+
+  /// A write of part of a block reads the block first, and no other write may come between.
+  struct WriteClaim {
+    std::uint64_t file, begin, end;
+    bool exclusive;
+  };
+  using Claimed = std::list<WriteClaim>::iterator;
+  Task claim(WriteClaim wanted, Claimed& claimed);
+  void release(Claimed claimed);
+
+ private:
+  const sim::RunOptions& options_;
+  models::Simulation simulation_;
+  models::TaskScope tasks_;
+  std::deque<models::SparseStore> contents_;
+  std::optional<models::net::Store> store_;
+  std::deque<Node> nodes_;
+  std::optional<Files> files_;
+  std::optional<Checker> checker_;
+  Accounts accounts_;
+  Time began_{};
+  int calls_ = 0;
+  Time busy_since_{}, busy_{};
+  std::list<WriteClaim> claims_;
+  std::size_t exclusive_claims_ = 0;
+  models::Signal released_;
+  std::vector<Task> loads_;  ///< Last, so that they end before what they use.
+};
+
+}  // namespace peerlane::gds

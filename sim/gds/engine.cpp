@@ -1,0 +1,151 @@
+#include "sim/gds/engine.hpp"
+
+#include <fmt/core.h>
+
+#include "drivers/errors.hpp"
+#include "sim/gds/calls.hpp"
+#include "sim/workload/stack_load.hpp"
+
+namespace peerlane::gds {
+namespace {
+
+constexpr std::uint32_t kMostCpuThreads = 65536;
+
+class RequestLoad {
+ public:
+  RequestLoad(Cluster& cluster, const sim::RunOptions& options, const std::vector<sim::Job>& jobs)
+      : tallies(jobs.size()),
+        cluster_(cluster),
+        options_(options),
+        jobs_(jobs),
+        taken_(jobs.size()) {}
+
+  /// With `read_back`, it reads what an earlier pass wrote.
+  Task run(bool read_back) {
+    std::deque<Feed> feeds;
+    std::vector<Task> threads;
+    const std::vector<std::uint64_t> earlier =
+        std::exchange(taken_, std::vector<std::uint64_t>(jobs_.size()));
+    for (std::uint32_t job = 0; job < jobs_.size(); ++job) {
+      for (std::size_t node = 0; node < cluster_.nodes(); ++node) {
+        Feed& feed = feeds.emplace_back(Feed{
+            job, jobs_[job].stream(), read_back ? earlier[job] : jobs_[job].requests, read_back});
+        for (std::uint32_t thread = 0; thread < jobs_[job].threads; ++thread) {
+          const auto gpu = static_cast<std::uint32_t>(thread % cluster_.machine().gpus.size());
+          threads.push_back(work({cluster_, cluster_.node(node), gpu, Style::of(options_)}, feed));
+        }
+      }
+    }
+    co_await all_of(threads);
+  }
+
+  [[nodiscard]] double progress() const {
+    return std::max(
+        static_cast<double>(taken_.front()) / static_cast<double>(jobs_.front().requests),
+        models::to_seconds(cluster_.elapsed()) /
+            std::chrono::duration<double>(jobs_.front().end_time).count());
+  }
+
+  std::vector<sim::Tally> tallies;
+  std::uint64_t bytes_read_back = 0;
+
+ private:
+  struct Feed {
+    std::uint32_t job;
+    sim::RequestStream stream;
+    std::uint64_t requests;
+    bool read_back;
+    std::uint64_t next = 0;
+  };
+
+  Task work(Caller caller, Feed& feed) {
+    const sim::Job& job = jobs_[feed.job];
+    while (feed.next < feed.requests) {
+      std::optional<sim::Request> request = feed.stream();
+      if (!request) break;
+      const std::uint64_t index = feed.next++;
+      taken_[feed.job] = std::max(taken_[feed.job], feed.next);
+      Call call{request->operation, cluster_.files().whole_volume(), request->offset,
+                request->length};
+      if (feed.read_back) {
+        if (std::exchange(call.operation, sim::Operation::read) != sim::Operation::write) continue;
+        co_await perform(caller, call);
+        bytes_read_back += call.verified;
+        continue;
+      }
+      if (!job.timed) request->arrival = std::chrono::floor<Nanoseconds>(cluster_.elapsed());
+      if (request->arrival >= job.end_time) break;
+      const Time arrival = models::to_time(request->arrival);
+      co_await cluster_.pause(arrival - cluster_.elapsed());
+      const Time backlog = cluster_.elapsed() - arrival;
+      co_await perform(caller, call);
+      if (job.measures(index, request->arrival) || call.status != nvme::Status::success) {
+        count_call(cluster_, call, arrival, tallies[feed.job]);
+        if (call.operation <= sim::Operation::write && call.status == nvme::Status::success) {
+          tallies[feed.job].totals.sum[sim::Tally::backlog_time] +=
+              std::chrono::floor<Nanoseconds>(backlog).count();
+        }
+      }
+      const auto latency = std::chrono::floor<Nanoseconds>(cluster_.elapsed() - arrival);
+      for (const auto& recorder : options_.recorders)
+        recorder({*request, latency, index, feed.job, call.status});
+    }
+  }
+
+  Cluster& cluster_;
+  const sim::RunOptions& options_;
+  const std::vector<sim::Job>& jobs_;
+  std::vector<std::uint64_t> taken_;  ///< By job: the most requests that any node has taken.
+};
+
+void choose_cpu_threads(sim::Job& job, const sim::Geometry& geometry, std::uint32_t cores,
+                        std::vector<std::string>& notes) {
+  if (job.threads != 0 && job.depth > job.threads) {
+    notes.push_back(
+        fmt::format("A thread's calls block, so the depth is {}, not {}.", job.threads, job.depth));
+  }
+  if (job.depth == 0)
+    job.depth = job.threads != 0 ? job.threads : job.timed ? default_depth(geometry) : cores;
+  job.threads = job.depth = job.threads == 0 ? job.depth : std::min(job.depth, job.threads);
+  if (job.threads > kMostCpuThreads) {
+    throw InputError(fmt::format("the job needs {} CPU threads; expected at most {}", job.threads,
+                                 kMostCpuThreads));
+  }
+}
+
+}  // namespace
+
+void run_requests(const sim::RunOptions& options, const sim::Workload& workload,
+                  sim::Result& result) {
+  Cluster cluster(options, {.placement = Placement::striped});
+  const sim::Geometry& geometry = cluster.files().geometry();
+  std::vector<sim::Job> jobs = workload.plan(geometry, result.notes);
+  sim::WriteBounds bounds;
+  for (sim::Job& job : jobs) {
+    choose_cpu_threads(job, geometry, options.machine.host.cpu.multiprocessors, result.notes);
+    // The scoreboard gets a wide deallocate in stripes, each of which it files by units.
+    const std::uint64_t units =
+        job.writes.units + (job.writes.wide == 0 ? 0 : std::uint64_t{1} << 27);
+    bounds = {bounds.units + units * cluster.nodes(),
+              bounds.wide + job.writes.wide * cluster.nodes()};
+  }
+  cluster.expect_writes(bounds);
+
+  RequestLoad load(cluster, options, jobs);
+  const auto progress = [&] { return load.progress(); };
+  const Wait wait = cluster.run([&] { return load.run(false); }, progress, result);
+  std::vector<const sim::Tally*> tallies;
+  tallies.reserve(jobs.size());
+  for (const sim::Tally& tally : load.tallies) tallies.push_back(&tally);
+  sim::report_jobs(jobs, tallies, result);
+  result.set("wait", std::string(kWaitNames.at(static_cast<std::size_t>(wait))));
+  // With arrival times, the general rule can tell a light load from a slow machine.
+  if (result.total.timed) result.bottleneck = {};
+  if (options.read_back && workload.writes) {
+    cluster.drive([&] { return load.run(true); }, progress);
+    result.checks.bytes_read_back = load.bytes_read_back;
+  }
+  cluster.report_checks(result);
+}
+
+}  // namespace peerlane::gds

@@ -1,0 +1,104 @@
+#include "sim/gds/files.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "drivers/errors.hpp"
+#include "models/core/units.hpp"
+
+namespace peerlane::gds {
+namespace {
+
+/// The drives to which no other GPU is nearer, or failing those the GPU's own nearest. Drives on
+/// another socket are the last resort.
+std::vector<std::uint32_t> drives_near(const Node& node, std::uint32_t gpu,
+                                       const std::vector<std::uint32_t>& gpus,
+                                       std::uint32_t drives) {
+  Reach best = Reach::other_socket;
+  for (std::uint32_t drive = 0; drive < drives; ++drive)
+    best = std::min(best, node.reach(gpu, drive));
+  std::vector<std::uint32_t> chosen;
+  for (std::uint32_t drive = 0; drive < drives; ++drive) {
+    const Reach mine = node.reach(gpu, drive);
+    const bool unrivalled = std::ranges::none_of(
+        gpus, [&](std::uint32_t other) { return node.reach(other, drive) < mine; });
+    if (mine == best || (mine != Reach::other_socket && unrivalled)) chosen.push_back(drive);
+  }
+  return chosen;
+}
+
+/// The start of each stripe set is kept for inodes.
+std::uint64_t inode_bytes(const StripeSet& set) {
+  return align_down(std::min(set.capacity / 64, kGiB), 64 * kKiB);
+}
+
+}  // namespace
+
+Files::Files(const sim::MachineConfig& machine, const Node& node, Placement placement,
+             const std::vector<std::uint32_t>& gpus)
+    : stripe_(machine.stack.stripe) {
+  std::uint64_t smallest = UINT64_MAX;
+  for (const auto& ssd : machine.ssds) {
+    smallest = std::min(smallest, ssd.config.controller.capacity);
+    geometry_.block_size =
+        std::max<std::uint64_t>(geometry_.block_size, ssd.config.controller.block_size);
+  }
+  if (stripe_ < geometry_.block_size || stripe_ > smallest) {
+    throw InputError(fmt::format("stack.stripe is {}; expected from a block, {}, to a drive, {}",
+                                 stripe_, geometry_.block_size, smallest));
+  }
+  const std::uint64_t rows = align_down(smallest, std::max(stripe_, 64 * kKiB)) / stripe_;
+  geometry_.drives = machine.ssds.size();
+  geometry_.capacity = rows * stripe_ * geometry_.drives;
+
+  std::vector<std::uint32_t> all(geometry_.drives);
+  for (std::uint32_t drive = 0; drive < all.size(); ++drive) all[drive] = drive;
+  for (const std::uint32_t gpu : gpus) {
+    if (gpu >= machine.gpus.size()) {
+      throw InputError(fmt::format("the load uses GPU {}, and {} has {}, numbered from 0", gpu,
+                                   machine.name, machine.gpus.size()));
+    }
+    const std::vector<std::uint32_t> drives =
+        placement == Placement::near ? drives_near(node, gpu, gpus, geometry_.drives) : all;
+    const auto same = std::ranges::find(sets_, drives, &StripeSet::drives);
+    by_gpu_[gpu] = same != sets_.end() ? &*same : &sets_.emplace_back(StripeSet{drives});
+  }
+  std::uint64_t row = 0;
+  for (StripeSet& set : sets_) {
+    set.first_row = row;
+    row += rows / sets_.size();
+    set.capacity = (row - set.first_row) * stripe_ * set.drives.size();
+    set.used = inode_bytes(set);
+  }
+}
+
+File Files::create(std::uint64_t size, std::uint32_t gpu) {
+  StripeSet& set = *by_gpu_.at(gpu);
+  const std::uint64_t taken = align_up(size, std::max<std::uint64_t>(geometry_.block_size, 4096));
+  // A file system starts a large file on any drive. Equal starts would march readers in step.
+  const std::uint64_t row = stripe_ * set.drives.size();
+  const std::uint64_t gap = taken < row ? 0 : mix(created_ + 1) % set.drives.size() * stripe_;
+  if (gap + taken > set.capacity - set.used) {
+    throw InputError(fmt::format("the files need more than the {} that the drives of GPU {} hold",
+                                 models::format_size(set.capacity), gpu));
+  }
+  set.used += gap + taken;
+  return {++created_, &set, set.used - taken, size};
+}
+
+File Files::inode_table(const File& file) const {
+  return {UINT64_MAX - file.set->first_row, file.set, 0, inode_bytes(*file.set)};
+}
+
+Extent Files::locate(const File& file, std::uint64_t offset, std::uint64_t length) const {
+  const std::uint64_t at = file.start + offset;
+  const std::uint64_t within = at & (stripe_ - 1);
+  const std::size_t width = file.set->drives.size();
+  const std::uint64_t row = file.set->first_row + at / stripe_ / width;
+  const std::uint32_t drive = file.set->drives[at / stripe_ % width];
+  return {drive, row * stripe_ + within, (row * geometry_.drives + drive) * stripe_ + within,
+          geometry_.drives == 1 ? length : std::min(length, stripe_ - within)};
+}
+
+}  // namespace peerlane::gds

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "sim/gds/node.hpp"
+#include "sim/gds/placement.hpp"
+#include "sim/workload/job.hpp"
+
+namespace peerlane::gds {
+
+/// Drives that are striped together, and the part of each that the stripe set owns.
+struct StripeSet {
+  std::vector<std::uint32_t> drives;
+  std::uint64_t first_row = 0;
+  std::uint64_t capacity = 0, used = 0;
+};
+
+/// Neighbouring bytes of a file on one drive.
+struct Extent {
+  std::uint32_t drive;
+  std::uint64_t on_drive;
+  std::uint64_t on_volume;  ///< Were all drives striped together, as the scoreboard has it.
+  std::uint64_t length;
+};
+
+/// A file is one unbroken range of a stripe set.
+struct File {
+  std::uint64_t number = 0;
+  const StripeSet* set = nullptr;
+  std::uint64_t start = 0, size = 0;
+};
+
+/// Where files lie. There are no directories, no journal and no fragmentation.
+class Files {
+ public:
+  /// Only the `gpus` that will do I/O share the drives out. Throws InputError.
+  Files(const sim::MachineConfig& machine, const Node& node, Placement placement,
+        const std::vector<std::uint32_t>& gpus);
+
+  [[nodiscard]] const sim::Geometry& geometry() const { return geometry_; }
+  /// All of the drives as one file, in place of any other.
+  [[nodiscard]] File whole_volume() const { return {0, &sets_.front(), 0, geometry_.capacity}; }
+  /// Throws InputError when the drives are full.
+  File create(std::uint64_t size, std::uint32_t gpu);
+  /// The file that holds the inodes of `file`'s stripe set.
+  [[nodiscard]] File inode_table(const File& file) const;
+
+  /// The first extent of a range.
+  [[nodiscard]] Extent locate(const File& file, std::uint64_t offset, std::uint64_t length) const;
+
+  template <class Use>
+  void for_each_extent(const File& file, std::uint64_t offset, std::uint64_t length,
+                       Use use) const {
+    for (std::uint64_t done = 0; done < length;) {
+      const Extent extent = locate(file, offset + done, length - done);
+      use(extent, done);
+      done += extent.length;
+    }
+  }
+
+ private:
+  std::uint64_t stripe_;
+  sim::Geometry geometry_;
+  std::deque<StripeSet> sets_;
+  std::map<std::uint32_t, StripeSet*> by_gpu_;
+  std::uint64_t created_ = 0;
+};
+
+}  // namespace peerlane::gds

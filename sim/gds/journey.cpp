@@ -1,0 +1,381 @@
+// One call, from the thread that makes it down to the drives.
+#include <cstring>
+
+#include "models/host/nvme_driver.hpp"
+#include "sim/gds/calls.hpp"
+
+namespace peerlane::gds {
+namespace {
+
+using models::DmaSpan;
+using Kind = models::MediaJob::Kind;
+using sim::Operation;
+
+constexpr std::uint64_t kPage = models::PageCache::kPage;
+
+/// A range of a file, and a buffer that holds it together with the rest of its first and last unit.
+struct Window {
+  [[nodiscard]] std::uint64_t first() const { return align_down(offset, unit); }
+  [[nodiscard]] std::uint64_t size() const { return align_up(offset + length, unit) - first(); }
+  [[nodiscard]] DmaSpan wanted(const DmaSpan& buffer) const {
+    return buffer.part(offset - first(), length);
+  }
+
+  std::uint64_t offset, length, unit;
+};
+
+class Journey {
+ public:
+  Journey(const Caller& caller, Call& call)
+      : caller_(caller),
+        cluster_(caller.cluster),
+        node_(caller.node),
+        call_(call),
+        kernel_(cluster_.machine().kernel),
+        cufile_(cluster_.machine().cufile),
+        block_(cluster_.files().geometry().block_size),
+        page_(std::max(block_, kPage)) {}
+
+  Task transfer() {
+    const bool uses_cufile = caller_.style.method == Method::cufile;
+    if (uses_cufile && !call_.batched) co_await spend(caller_, cufile_.request, Wait::cpu);
+    route_ = choose_route();
+    if (route_ == Route::compatibility_unsupported && caller_.style.forbid_compatibility) {
+      call_.status = nvme::Status::bad_request;
+      co_return;
+    }
+    cluster_.accounts().bytes.at(static_cast<std::size_t>(route_)) += call_.length;
+    std::vector<Task> helpers;
+    for (std::uint32_t i = uses_cufile ? cufile_.parallelism : 1; i > 0 && taken_ < call_.length;
+         --i)
+      helpers.push_back(take_parts());
+    co_await all_of(helpers);
+  }
+
+  Task flush() {
+    co_await spend(caller_, kernel_.submit, Wait::cpu);
+    const Time began = cluster_.now();
+    Storage storage;
+    for (const std::uint32_t drive : call_.file.set->drives)
+      storage.commands.push_back(command(storage, drive, {Kind::flush}));
+    co_await finish(storage, began, Wait::drive);
+  }
+
+  Task deallocate() {
+    const std::uint64_t begin = align_up(call_.offset, block_);
+    const std::uint64_t end = align_down(call_.offset + call_.length, block_);
+    if (end <= begin) co_return;
+    Checker::Access access{call_.file, begin, end - begin};
+    cluster_.checker().begin_write(access, nullptr);
+    Cluster::Claimed claimed;
+    co_await cluster_.claim({call_.file.number, begin, end, false}, claimed);
+    co_await use_drives(Kind::deallocate, begin, {.length = end - begin});
+    cluster_.release(claimed);
+    if (succeeded()) cluster_.checker().end_write(access);
+  }
+
+  /// Reads the page that holds an inode, unless it is cached.
+  Task read_inode() {
+    const models::PageCache::Range range{call_.offset, page_};
+    if (node_.page_cache().missing(call_.file.number, range).length == 0) co_return;
+    const Frames::Lease page(node_.host_frames(), page_);
+    co_await use_drives(Kind::read, call_.offset, page.span, Wait::metadata);
+    node_.page_cache().insert(call_.file.number, range);
+  }
+
+ private:
+  /// The commands of one system call.
+  struct Storage {
+    std::vector<Task> commands;
+    Time in_commands{}, on_network{};
+  };
+
+  [[nodiscard]] bool writes() const { return call_.operation == Operation::write; }
+  [[nodiscard]] bool succeeded() const { return call_.status == nvme::Status::success; }
+  [[nodiscard]] Node::Gpu& own_gpu() const { return node_.gpu(caller_.gpu); }
+  void charge(Wait wait, Time time) {
+    cluster_.accounts().seconds.at(static_cast<std::size_t>(wait)) += models::to_seconds(time);
+  }
+
+  [[nodiscard]] Route choose_route() const {
+    const Style& style = caller_.style;
+    if (style.method == Method::bounce)
+      return style.buffered ? Route::bounce_page_cache : Route::bounce_direct_io;
+    if (style.host_buffer) return Route::compatibility_host_buffer;
+    if (style.force_compatibility) return Route::compatibility_forced;
+    if (!cufile_.direct) return Route::compatibility_unsupported;
+    if (!style.buffer_aligned || (call_.offset | call_.length) % page_ != 0)
+      return Route::staged_unaligned;
+    if (!style.registered) return Route::staged_unregistered;
+    return distant_drive(call_.offset, call_.length) ? Route::staged_other_socket : Route::direct;
+  }
+
+  /// A drive of the range that is on another socket than the GPU, if there is one.
+  [[nodiscard]] std::optional<std::uint32_t> distant_drive(std::uint64_t offset,
+                                                           std::uint64_t length) const {
+    for (std::size_t left = call_.file.set->drives.size(); left > 0 && length > 0; --left) {
+      const Extent extent = cluster_.files().locate(call_.file, offset, length);
+      if (node_.reach(caller_.gpu, extent.drive) == Reach::other_socket) return extent.drive;
+      offset += extent.length;
+      length -= extent.length;
+    }
+    return std::nullopt;
+  }
+
+  /// The caller's own GPU, unless another is nearer to a distant drive of the range.
+  [[nodiscard]] Node::Gpu& staging_gpu(const Window& piece) const {
+    std::uint32_t best = caller_.gpu;
+    if (const auto drive = distant_drive(piece.offset, piece.length)) {
+      const std::size_t count = cluster_.machine().gpus.size();
+      for (std::size_t step = 1; step < count; ++step) {
+        const std::uint32_t gpu = (caller_.gpu + step) % count;
+        if (node_.reach(gpu, *drive) < node_.reach(best, *drive)) best = gpu;
+      }
+    }
+    return node_.gpu(best);
+  }
+
+  Task take_parts() {
+    while (taken_ < call_.length && succeeded()) {
+      const Window part{call_.offset + taken_, std::min(cufile_.split, call_.length - taken_), 8};
+      taken_ += part.length;
+      co_await move_part(part);
+    }
+  }
+
+  /// The scoreboard judges the program's own buffer, whatever the route.
+  Task move_part(Window part) {
+    const Frames::Lease frame(caller_.style.host_buffer ? node_.host_frames() : own_gpu().frames,
+                              part.size());
+    const DmaSpan buffer = part.wanted(frame.span);
+    Checker& checker = cluster_.checker();
+    Checker::Access access{call_.file, part.offset, part.length};
+    if (writes()) {
+      checker.begin_write(access, buffer.bytes().data());
+    } else {
+      checker.begin_read(access, buffer.bytes().data());
+    }
+    const bool in_pieces = is_staged(route_) || is_compatibility(route_);
+    for (std::uint64_t done = 0; done < part.length && succeeded();) {
+      const DmaSpan piece = buffer.part(done, in_pieces ? cufile_.piece : part.length);
+      const Window window{part.offset + done, piece.length,
+                          is_staged(route_) || caller_.style.buffered ? page_ : block_};
+      done += piece.length;
+      if (route_ == Route::direct) {
+        co_await exchange({window.offset, window.length, block_}, piece, Way::none, piece);
+      } else if (is_staged(route_)) {
+        co_await stage(window, piece);
+      } else {
+        co_await bounce(window, piece);
+      }
+    }
+    if (!writes())
+      call_.verified += checker.end_read(access, succeeded() ? buffer.bytes().data() : nullptr);
+    if (writes() && succeeded()) checker.end_write(access);
+  }
+
+  Task stage(Window piece, DmaSpan buffer) {
+    Node::Gpu& stager = staging_gpu(piece);
+    const Time began = cluster_.now();
+    co_await stager.pool.take();
+    charge(Wait::link, cluster_.now() - began);
+    const Frames::Lease frame(stager.frames, piece.size());
+    co_await exchange(piece, frame.span,
+                      &stager == &own_gpu() ? Way::within_gpu : Way::between_gpus, buffer);
+    stager.pool.give_back();
+  }
+
+  Task bounce(Window piece, DmaSpan buffer) {
+    const bool to_host = caller_.style.host_buffer;
+    if (caller_.style.buffered) {
+      const Frames::Lease pinned(node_.host_frames(), to_host ? 0 : piece.size());
+      const DmaSpan user = to_host ? buffer : piece.wanted(pinned.span);
+      if (writes() && !to_host) co_await copy(Way::host_and_gpu, piece, user, buffer);
+      const Frames::Lease cache(node_.host_frames(), piece.size());
+      co_await exchange(piece, cache.span, Way::by_cpu, user);
+      if (!writes() && !to_host) co_await copy(Way::host_and_gpu, piece, user, buffer);
+    } else if (to_host && piece.size() == piece.length && buffer.offset % 8 == 0) {
+      co_await exchange(piece, buffer, Way::none, buffer);
+    } else {
+      const Frames::Lease pinned(node_.host_frames(), piece.size());
+      co_await exchange(piece, pinned.span, to_host ? Way::by_cpu : Way::host_and_gpu, buffer);
+    }
+  }
+
+  enum class Way : std::uint8_t { none, within_gpu, between_gpus, host_and_gpu, by_cpu };
+
+  /// Moves a piece between the drives and `frame`, and between `frame` and `buffer` in that way.
+  Task exchange(Window piece, DmaSpan frame, Way way, DmaSpan buffer) {
+    const bool cached = way == Way::by_cpu && caller_.style.buffered;
+    if (!writes()) {
+      if (cached) co_await read_cached(piece, frame);
+      if (!cached) co_await use_drives(Kind::read, piece.first(), frame);
+      co_await copy(way, piece, piece.wanted(frame), buffer);
+      co_return;
+    }
+    const std::uint64_t first = piece.first(), last = first + piece.size() - piece.unit;
+    const bool ragged_head = piece.offset != first;
+    const bool ragged_tail = piece.offset + piece.length != last + piece.unit;
+    Cluster::Claimed claimed;
+    co_await cluster_.claim(
+        {call_.file.number, first, last + piece.unit, ragged_head || ragged_tail}, claimed);
+    if (ragged_head) co_await use_drives(Kind::read, first, frame.part(0, piece.unit));
+    if (ragged_tail && (last != first || !ragged_head))
+      co_await use_drives(Kind::read, last, frame.part(last - first, piece.unit));
+    co_await copy(way, piece, piece.wanted(frame), buffer);
+    if (cached) co_await fill_cache({first, piece.size()});
+    if (!cached) node_.page_cache().drop(call_.file.number, {first, piece.size()});
+    co_await use_drives(Kind::write, first, frame);
+    cluster_.release(claimed);
+  }
+
+  /// From `inner` to `outer` for a read, and back for a write.
+  Task copy(Way way, Window piece, DmaSpan inner, DmaSpan outer) {
+    if (way == Way::none) co_return;
+    const Time began = cluster_.now();
+    const DmaSpan from = writes() ? outer : inner, to = writes() ? inner : outer;
+    if (way == Way::by_cpu) {
+      // The bytes cross the host's memory while the core is busy with them.
+      const Task memory = move_by_dma(node_.cpu(), from.bytes(), to, true);
+      co_await node_.cores().work(kernel_.copy_bandwidth.time_for(to.length));
+      co_await memory;
+    } else if (way == Way::host_and_gpu) {
+      co_await node_.cores().work(kernel_.gpu_copy_call);
+      co_await move_by_dma(own_gpu().endpoint, outer.bytes(), inner, writes());
+    } else if (way == Way::within_gpu) {
+      co_await node_.cores().work(kernel_.gpu_copy_call);
+      co_await cluster_.pause(cufile_.pool_bandwidth.time_for(to.length));
+      std::memcpy(to.bytes().data(), from.bytes().data(), to.length);
+    } else {
+      Node::Gpu& stager = staging_gpu(piece);
+      const Time turn = cufile_.relay + cufile_.relay_bandwidth.time_for(to.length);
+      const Time end = stager.relay.reserve(began, turn);
+      co_await models::Until(cluster_.events(), end - turn);
+      co_await move_by_dma((writes() ? own_gpu() : stager).endpoint, from.bytes(), to, true);
+      co_await models::Until(cluster_.events(), end);
+    }
+    charge(way == Way::by_cpu || way == Way::host_and_gpu ? Wait::host_copy : Wait::link,
+           cluster_.now() - began);
+  }
+
+  Task fill_cache(models::PageCache::Range range) {
+    co_await spend(caller_, kernel_.cache_fill * static_cast<std::int64_t>(range.length / kPage),
+                   Wait::host_copy);
+    node_.page_cache().insert(call_.file.number, range);
+  }
+
+  /// The cache holds no bytes, so those of a hit are taken from the media, at no cost.
+  Task read_cached(Window piece, DmaSpan frame) {
+    models::PageCache& cache = node_.page_cache();
+    const std::uint64_t file = call_.file.number;
+    const models::PageCache::Range absent = cache.missing(file, {piece.first(), piece.size()});
+    const std::uint64_t begin =
+        absent.length == 0 ? piece.first() : align_down(absent.offset, page_);
+    const std::uint64_t end =
+        absent.length == 0 ? begin : align_up(absent.offset + absent.length, page_);
+    peek(piece.first(), frame.part(0, begin - piece.first()));
+    peek(end, frame.part(end - piece.first(), frame.length));
+    cluster_.accounts().cached_bytes += piece.length - std::min(piece.length, end - begin);
+    if (absent.length == 0) {
+      co_await spend(caller_, kernel_.submit, Wait::cpu);
+      co_return;
+    }
+    const bool sequential = begin == 0 || cache.missing(file, {begin - kPage, kPage}).length == 0;
+    const std::uint64_t ahead =
+        std::min(align_up(call_.file.size, page_), align_down(begin + kernel_.read_ahead, page_));
+    const Frames::Lease pages(node_.host_frames(),
+                              (sequential ? std::max(end, ahead) : end) - begin);
+    co_await use_drives(Kind::read, begin, pages.span);
+    std::memcpy(frame.bytes().data() + (begin - piece.first()), pages.span.base, end - begin);
+    co_await fill_cache({begin, pages.span.length});
+  }
+
+  void peek(std::uint64_t offset, DmaSpan data) const {
+    cluster_.files().for_each_extent(
+        call_.file, offset, data.length, [&](const Extent& extent, std::uint64_t done) {
+          node_.media(extent.drive).load(extent.on_drive, data.part(done, extent.length).bytes());
+        });
+  }
+
+  /// One system call, on whole blocks.
+  Task use_drives(Kind kind, std::uint64_t offset, DmaSpan data, Wait wait = Wait::drive) {
+    const Time entered = cluster_.now();
+    Time began = entered;
+    Storage storage;
+    for (std::uint64_t done = 0; done < data.length;) {
+      const Extent extent = cluster_.files().locate(call_.file, offset + done, data.length - done);
+      const std::uint64_t longest =
+          std::min(cluster_.machine().ssds[extent.drive].config.controller.max_transfer,
+                   models::NvmeDriver::kLongestCommand);
+      const bool moves_data = kind != Kind::deallocate;
+      const std::uint64_t length = std::min(extent.length, moves_data ? longest : kGiB);
+      const auto pages = static_cast<std::int64_t>(moves_data ? divide_up(length, kPage) : 0);
+      const bool enters = done == 0 && !call_.batched;
+      co_await node_.cores().work((enters ? kernel_.submit : Time{}) + kernel_.command +
+                                  pages * kernel_.page);
+      if (done == 0) began = cluster_.now();
+      storage.commands.push_back(command(
+          storage, extent.drive,
+          {kind, extent.on_drive, length, moves_data ? data.part(done, length) : DmaSpan{}}));
+      done += length;
+    }
+    charge(Wait::cpu, began - entered);
+    co_await finish(storage, began, wait);
+  }
+
+  Task command(Storage& storage, std::uint32_t drive, models::BlockCommand block) {
+    const Time began = cluster_.now();
+    co_await node_.device(drive).execute(block);
+    storage.in_commands += cluster_.now() - began;
+    storage.on_network += block.on_network;
+    if (succeeded()) call_.status = block.status;
+    co_await node_.cores().work(kernel_.complete);
+  }
+
+  Task finish(Storage& storage, Time began, Wait wait) {
+    co_await all_of(storage.commands);
+    const Time spent = cluster_.now() - began;
+    const double remote =
+        storage.on_network == Time{}
+            ? 0
+            : models::to_seconds(storage.on_network) / models::to_seconds(storage.in_commands);
+    const auto on_network = std::chrono::duration_cast<Time>(spent * remote);
+    charge(Wait::network, on_network);
+    charge(wait, spent - on_network);
+    if (call_.batched) co_return;
+    charge(Wait::cpu, kernel_.wake);
+    co_await cluster_.pause(kernel_.wake);
+  }
+
+  const Caller& caller_;
+  Cluster& cluster_;
+  Node& node_;
+  Call& call_;
+  const models::KernelConfig& kernel_;
+  const models::CufileConfig& cufile_;
+  std::uint64_t block_, page_;
+  Route route_ = Route::direct;
+  std::uint64_t taken_ = 0;
+};
+
+}  // namespace
+
+Task perform(const Caller& caller, Call& call) {
+  Journey journey(caller, call);
+  caller.cluster.change_calls(1);
+  if (call.operation == Operation::flush) {
+    co_await journey.flush();
+  } else if (call.operation == Operation::deallocate) {
+    co_await journey.deallocate();
+  } else {
+    co_await journey.transfer();
+  }
+  caller.cluster.change_calls(-1);
+}
+
+Task read_metadata(const Caller& caller, Call& call) {
+  Journey journey(caller, call);
+  co_await journey.read_inode();
+}
+
+}  // namespace peerlane::gds

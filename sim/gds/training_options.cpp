@@ -1,0 +1,93 @@
+#include <fmt/core.h>
+
+#include "drivers/errors.hpp"
+#include "models/core/units.hpp"
+#include "sim/gds/training.hpp"
+
+namespace peerlane::gds {
+namespace {
+
+/// Unless --steps says otherwise, a longer job is simulated this far and extrapolated.
+constexpr std::uint64_t kMostBytes = 8 * kGiB;
+constexpr std::uint64_t kMostSamples = 400'000;
+
+}  // namespace
+
+using models::format_size;
+
+Schedule::Schedule(const TrainingOptions& job, std::uint64_t gpus) {
+  if (job.only_checkpoints) {
+    steps_per_epoch = steps = job.steps;
+    return;
+  }
+  files = job.files == 0 ? 16 : job.files / gpus;
+  if (files == 0)
+    throw InputError(fmt::format("--files is {}; expected at least one for each of the {} GPUs",
+                                 job.files, gpus));
+  sample = job.sample_size == 0 ? std::min(job.file_size, 4 * kMiB) : job.sample_size;
+  if (sample > job.file_size)
+    throw InputError(fmt::format("--sample-size is {}; expected at most --file-size, {}",
+                                 format_size(sample), format_size(job.file_size)));
+  stored =
+      job.compression == 1
+          ? sample
+          : align_up(static_cast<std::uint64_t>(static_cast<double>(sample) / job.compression) + 1,
+                     4096);
+  samples_per_file = job.file_size / sample;
+  if (samples_per_file > (std::uint64_t{1} << 40) / files)
+    throw InputError("the data set has over 2^40 samples for each GPU");
+  steps_per_epoch = divide_up(files * samples_per_file, job.batch);
+  const std::uint64_t step_bytes =
+      job.batch * stored +
+      (job.checkpoint.every == 0 ? 0 : job.checkpoint.size / job.checkpoint.every);
+  // The measured half must outlast what the loader had read ahead.
+  const std::uint64_t affordable = std::max<std::uint64_t>(
+      std::min(kMostBytes / step_bytes, kMostSamples / job.batch) / gpus, 4 * (job.prefetch + 2));
+  steps = std::min<std::uint64_t>(steps_per_epoch * job.epochs,
+                                  job.steps != 0 ? job.steps : affordable);
+}
+
+void declare(models::Parameters& parameters, TrainingOptions& options) {
+  const auto about = [](const char* key, const char* help) {
+    return models::Parameters::About{key, models::Provenance::assumed, help};
+  };
+  constexpr std::uint64_t kTiB = kKiB * kGiB;
+  constexpr std::chrono::hours kHour(1);
+  CheckpointOptions& checkpoint = options.checkpoint;
+  if (options.only_checkpoints) {
+    parameters.size(about("size", "Of each GPU's share of a checkpoint (256M)"), checkpoint.size, 1,
+                    kTiB);
+    parameters.size(about("file-size", "Of the files that a share is cut into (64M)"),
+                    checkpoint.file_size, 4 * kKiB, kTiB);
+    parameters.count(about("count", "How many checkpoints (2)"), options.steps, 1, 10'000);
+    parameters.time(about("compute", "GPU time before each (0)"), options.compute, {}, kHour);
+  } else {
+    parameters.count(about("files", "In the data set (16 for each GPU)"), options.files, 1,
+                     UINT32_MAX);
+    parameters.size(about("file-size", "Of each, before compression (32M)"), options.file_size, 1,
+                    kTiB);
+    parameters.size(about("sample-size", "What one read fetches (4M, or the file)"),
+                    options.sample_size, 1, 4 * kGiB);
+    parameters.count(about("batch", "Samples in each GPU's step (8)"), options.batch, 1, 1 << 20);
+    parameters.count(about("prefetch", "Batches that are read ahead (2)"), options.prefetch, 1,
+                     1024);
+    parameters.time(about("compute", "GPU time of a step (1ms)"), options.compute, {}, kHour);
+    parameters.count(about("epochs", "Passes over the data set (1)"), options.epochs, 1, 10'000);
+    parameters.count(
+        about("steps", "Simulate this many and extrapolate the rest (up to 8 GiB of I/O)"),
+        options.steps, 1, UINT32_MAX);
+    parameters.number(about("compression", "How many times smaller samples are on the drives (1)"),
+                      options.compression, 1, 1000);
+    parameters.bandwidth(about("decompression", "What a GPU unpacks, between its steps (100GB/s)"),
+                         options.decompression);
+    parameters.count(about("checkpoint-every", "Steps between checkpoints (none)"),
+                     checkpoint.every, 0, UINT32_MAX);
+    parameters.size(about("checkpoint-size", "Of each GPU's share (256M)"), checkpoint.size, 1,
+                    kTiB);
+  }
+  parameters.count(about("workers", "CPU threads that do each GPU's I/O (4)"), options.workers, 1,
+                   1024);
+  declare(parameters, options.placement);
+}
+
+}  // namespace peerlane::gds
