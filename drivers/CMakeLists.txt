@@ -1,6 +1,6 @@
 peerlane_library(peerlane_drivers
   SOURCES gpu/fiber.cpp gpu/native_host.cpp gpu/pages.cpp nvme/array.cpp nvme/controller.cpp
-          nvme/wire.cpp
+          nvme/wire.cpp pmem/mapped_file.cpp
   PUBLIC Boost::context Threads::Threads
   PRIVATE fmt::fmt)
 # Lazy binding saves every vector register on the caller's stack, which a fiber cannot afford.

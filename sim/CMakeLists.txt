@@ -7,7 +7,7 @@ peerlane_embed_presets(${CMAKE_CURRENT_BINARY_DIR}/points.cpp point_files
 peerlane_kernels(peerlane_load_kernels SOURCES hil/copy_kernel.cu workload/load_kernel.cu LINT_NATIVE)
 
 file(GLOB sources CONFIGURE_DEPENDS
-     backends/*.cpp checks/*.cpp config/*.cpp gds/*.cpp hil/*.cpp results/*.cpp validate/*.cpp workload/*.cpp)
+     backends/*.cpp checks/*.cpp config/*.cpp gds/*.cpp hil/*.cpp power/*.cpp results/*.cpp validate/*.cpp workload/*.cpp)
 peerlane_library(peerlane_sim
   SOURCES ${sources} ${CMAKE_CURRENT_BINARY_DIR}/presets.cpp ${CMAKE_CURRENT_BINARY_DIR}/points.cpp
   PUBLIC peerlane_cache peerlane_models peerlane_traces fmt::fmt

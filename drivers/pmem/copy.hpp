@@ -7,8 +7,8 @@
 #include "drivers/gpu/device.hpp"
 #include "drivers/pmem/hooks.hpp"
 
-#if !defined(__CUDACC__) && defined(PEERLANE_BUILD_NATIVE) && defined(__x86_64__)
-#include <emmintrin.h>
+#if !defined(__CUDACC__) && defined(PEERLANE_BUILD_NATIVE)
+#include "drivers/pmem/write_through.hpp"
 #endif
 
 namespace peerlane::pmem {
@@ -82,29 +82,6 @@ struct Share {
   std::uint64_t bytes;
 };
 
-#if defined(PEERLANE_BUILD_NATIVE)
-/// Stores that leave no dirty line in a cache, so that one fence makes them durable.
-inline void write_through(std::byte* to, const std::byte* from, std::uint64_t bytes) {
-  for (std::uint64_t at = 0; at < bytes;) {
-    std::byte* const target = to + at;
-    long long word = 0;
-    const bool whole =
-        reinterpret_cast<std::uintptr_t>(target) % sizeof(word) == 0 && bytes - at >= sizeof(word);
-    if (whole) std::memcpy(&word, from + at, sizeof(word));
-    if (!whole) *target = from[at];
-#if defined(__x86_64__)
-    whole ? _mm_stream_si64(reinterpret_cast<long long*>(target), word) : _mm_clflush(target);
-#elif defined(__aarch64__)
-    if (whole) __atomic_store_n(reinterpret_cast<long long*>(target), word, __ATOMIC_RELAXED);
-    asm volatile("sys #3, c7, c12, #1, %0" ::"r"(target) : "memory");  // DC CVAP
-#else
-#error "drivers/pmem cannot write back this processor's caches."
-#endif
-    at += whole ? sizeof(word) : 1;
-  }
-}
-#endif
-
 inline void read(const Region& region, std::uint64_t offset, std::byte* to, std::uint64_t bytes,
                  Team team) {
   const Share share(offset, bytes, team);
@@ -130,12 +107,10 @@ inline void write(const Region& region, std::uint64_t offset, const std::byte* f
 }
 
 inline void persist([[maybe_unused]] const Region& region) {
-#if !defined(PEERLANE_BUILD_NATIVE)
-  hooks::persist(region);
-#elif defined(__x86_64__)
-  _mm_mfence();  // Orders the earlier streaming stores and flushes before every later access.
+#if defined(PEERLANE_BUILD_NATIVE)
+  drain_writes();
 #else
-  asm volatile("dsb sy" ::: "memory");
+  hooks::persist(region);
 #endif
 }
 

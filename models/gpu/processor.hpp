@@ -34,6 +34,7 @@ class Processor {
   [[nodiscard]] bool running() const { return !runs_.empty(); }
   [[nodiscard]] Context& context() const { return context_; }
   [[nodiscard]] const ProcessorConfig& config() const { return config_; }
+  [[nodiscard]] pcie::Endpoint& endpoint() const { return endpoint_; }
   [[nodiscard]] WatchTable& watches() const { return watches_; }
 
   /// Ends the waits that `word`, which the host has set, cancels.

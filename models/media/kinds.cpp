@@ -1,13 +1,13 @@
-#include "models/media/media.hpp"
+#include "models/media/wrappers.hpp"
 
 namespace peerlane::models {
 
 std::shared_ptr<MediaConfig> make_optane_config();
 
 const std::vector<MediaKind>& media_kinds() {
-  static const std::vector<MediaKind> kinds{
+  static const std::vector<MediaKind> kinds = with_image_setting({
       {"optane", make_optane_config},
-  };
+  });
   return kinds;
 }
 

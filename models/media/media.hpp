@@ -72,13 +72,15 @@ class MediaConfig {
  public:
   virtual ~MediaConfig() = default;
   virtual void declare(Parameters& parameters) = 0;
+  /// Whether the drive starts with the user's data.
+  [[nodiscard]] virtual bool holds_user_data() const { return false; }
   /// Throws InputError when the settings cannot work.
   [[nodiscard]] virtual std::unique_ptr<Media> build(const MediaSite& site) const = 0;
 };
 
 struct MediaKind {
   const char* name;
-  std::shared_ptr<MediaConfig> (*make_config)();
+  std::function<std::shared_ptr<MediaConfig>()> make_config;
 };
 
 /// The values of `ssd.media`. The first is the default.

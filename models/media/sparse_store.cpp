@@ -50,11 +50,46 @@ void for_each_unit(std::uint64_t offset, std::uint64_t length, Use use) {
   }
 }
 
+/// The same for sectors, but it keeps whole ones together.
+template <class Use>
+void for_each_edge(std::uint64_t offset, std::uint64_t length, Use use) {
+  for (const std::uint64_t end = offset + length; offset < end;) {
+    const bool whole = offset % kSector == 0 && end - offset >= kSector;
+    const std::uint64_t part = whole ? align_down(end - offset, kSector)
+                                     : std::min(end - offset, kSector - offset % kSector);
+    use(offset, part, whole);
+    offset += part;
+  }
+}
+
+/// A source as number 0, in front of another recipe.
+class SourceRecipe : public Recipe {
+ public:
+  SourceRecipe(ByteSource source, std::shared_ptr<const Recipe> others)
+      : source_(std::move(source)), others_(std::move(others)) {}
+
+  void make(std::uint64_t offset, std::uint64_t number, std::span<std::byte> data) const override {
+    number == 0 ? source_(offset, data) : others_->make(offset, number, data);
+  }
+
+  [[nodiscard]] std::optional<std::uint64_t> recognise(
+      std::uint64_t offset, std::span<const std::byte> data) const override {
+    const auto number = others_ ? others_->recognise(offset, data) : std::nullopt;
+    return number == 0 ? std::nullopt : number;
+  }
+
+ private:
+  ByteSource source_;
+  std::shared_ptr<const Recipe> others_;
+};
+
 }  // namespace
 
 class SparseStore::Units {
  public:
   explicit Units(std::shared_ptr<const Recipe> recipe) : recipe_(std::move(recipe)) {}
+
+  [[nodiscard]] const std::shared_ptr<const Recipe>& recipe() const { return recipe_; }
 
   void read(std::uint64_t offset, std::span<std::byte> data) const {
     const auto found = changed_.find(offset / kUnit);
@@ -216,6 +251,36 @@ void SparseStore::zero(std::uint64_t offset, std::uint64_t length) {
   units_->zero_units(first / kUnit, end / kUnit);
   for_each_unit(offset, first - offset, zero_sectors);
   for_each_unit(end, offset + length - end, zero_sectors);
+}
+
+void SparseStore::read_bytes(std::uint64_t offset, std::span<std::byte> data) const {
+  for_each_edge(offset, data.size(), [&](std::uint64_t at, std::uint64_t length, bool whole) {
+    if (whole) return read(at, data.subspan(at - offset, length));
+    alignas(8) std::array<std::byte, kSector> sector;
+    read(align_down(at, kSector), sector);
+    std::memcpy(&data[at - offset], &sector[at % kSector], length);
+  });
+}
+
+void SparseStore::write_bytes(std::uint64_t offset, std::span<const std::byte> data) {
+  for_each_edge(offset, data.size(), [&](std::uint64_t at, std::uint64_t length, bool whole) {
+    if (whole) return write(at, data.subspan(at - offset, length));
+    alignas(8) std::array<std::byte, kSector> sector;
+    read(align_down(at, kSector), sector);
+    std::memcpy(&sector[at % kSector], &data[at - offset], length);
+    write(align_down(at, kSector), sector);
+  });
+}
+
+void SparseStore::start_with(ByteSource source) {
+  units_ =
+      std::make_unique<Units>(std::make_shared<SourceRecipe>(std::move(source), units_->recipe()));
+}
+
+std::unique_ptr<SparseStore> SparseStore::copy() const {
+  auto other = std::make_unique<SparseStore>();
+  *other->units_ = *units_;
+  return other;
 }
 
 std::uint64_t SparseStore::digest() const {

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "models/media/byte_source.hpp"
 #include "models/media/recipe.hpp"
 
 namespace peerlane::models {
@@ -20,6 +21,15 @@ class SparseStore {
   void write(std::uint64_t offset, std::span<const std::byte> data);
   /// Takes no longer, and no more memory, for a terabyte than for what was written in it.
   void zero(std::uint64_t offset, std::uint64_t length);
+
+  /// These take any offset and length.
+  void read_bytes(std::uint64_t offset, std::span<std::byte> data) const;
+  void write_bytes(std::uint64_t offset, std::span<const std::byte> data);
+
+  /// Forgets all it holds, and shows the source's bytes wherever it has not been written since.
+  void start_with(ByteSource source);
+  /// Another store with the same bytes.
+  [[nodiscard]] std::unique_ptr<SparseStore> copy() const;
 
   /// Equal for stores of one recipe that the same changes have left with the same bytes.
   [[nodiscard]] std::uint64_t digest() const;

@@ -10,6 +10,7 @@
 #include "models/host/software.hpp"
 #include "models/net/config.hpp"
 #include "models/nvme/config.hpp"
+#include "models/pmem/config.hpp"
 
 namespace peerlane::sim {
 
@@ -37,6 +38,7 @@ struct MachineConfig {
   std::deque<Named<models::pcie::SwitchConfig>> switches;  ///< Parents come before their children.
   std::deque<Named<models::GpuConfig>> gpus;
   std::deque<Named<models::DriveConfig>> ssds;
+  models::PmemConfig pmem;
   nvme::ArrayOptions stack;
   models::KernelConfig kernel;
   models::CufileConfig cufile;

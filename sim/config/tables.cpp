@@ -116,6 +116,8 @@ const std::vector<TableKind>& table_kinds() {
       {"cufile", "cuFile's costs and settings.", 0, 0, add_single<&MachineConfig::cufile>},
       {"network", "Remote storage.", 0, 0, add_single<&MachineConfig::network>},
       {"nic", "The NIC that reaches remote storage.", 0, 0, add_single<&MachineConfig::nic>},
+      {"pmem", "Persistent memory on the host's memory bus.", 0, 0,
+       add_single<&MachineConfig::pmem>},
       {"stack", "How the I/O stack uses the drives.", 0, 0,
        [](MachineConfig& machine, const std::string&, const std::string&, Parameters& parameters) {
          declare_stack(parameters, machine.stack);

@@ -6,6 +6,7 @@
 
 #include "drivers/errors.hpp"
 #include "models/core/units.hpp"
+#include "sim/backends/first_contents.hpp"
 #include "sim/backends/stack.hpp"
 #include "sim/checks/scoreboard_host.hpp"
 #include "sim/workload/cache_report.hpp"
@@ -259,7 +260,8 @@ void run_on_stack(Rig& rig, const RunOptions& options, const Workload& workload,
     LoadArguments arguments = make_arguments(array, jobs, traits);
     const ScoreboardHost scoreboard(
         rig.host(), {traits.array.region_offset, traits.array.stripe, volume.drives},
-        traits.modelled ? 0 : ScoreboardLayout::kUnknown, bounds);
+        traits.modelled && !holds_user_data(options.machine) ? 0 : ScoreboardLayout::kUnknown,
+        bounds);
     arguments.scoreboard = scoreboard.layout();
     arguments.cache = cache.view();
 
