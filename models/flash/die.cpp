@@ -1,0 +1,50 @@
+#include "models/flash/die.hpp"
+
+namespace peerlane::models {
+
+Time Die::sense(std::uint64_t plane, Time earliest, Time duration) {
+  Time& free_at = planes_[plane % planes_.size()];
+  read_time_ += duration;
+  const Time start = std::max(free_at, earliest);
+  if (start >= ends_) return free_at = start + duration;
+  // A read joins a suspension that is under way, or waits for the chore's next stopping point.
+  const bool joins = start <= resumed_;
+  const Time interval = config_.suspend_interval;
+  const Time stop = joins ? resumed_ : start + interval - (start - resumed_) % interval;
+  if (suspensions_left_ == 0 || stop >= ends_) return free_at = ends_ + duration;
+  --suspensions_left_;
+  if (!joins) stopped_ = stop;
+  free_at = std::max(start, stopped_) + duration;
+  resumed_ = std::max(stop, free_at);
+  ends_ += resumed_ - stop;
+  return free_at;
+}
+
+void Die::add(const Chore& chore) {
+  chores_.push_back(chore);
+  if (chores_.size() == 1) begin_chore();
+}
+
+void Die::begin_chore() {
+  const Chore& chore = chores_.front();
+  stopped_ = resumed_ = events_.now();
+  if (chore.kind == Chore::Kind::program)
+    resumed_ = channel_.reserve(resumed_, config_.channel_bandwidth.time_for(chore.bytes));
+  for (const Time free_at : planes_) resumed_ = std::max(resumed_, free_at);
+  ends_ = resumed_ + chore.duration;
+  suspensions_left_ = chore.kind == Chore::Kind::read ? 0 : config_.suspensions;
+  events_.at<&Die::end_chore>(ends_, *this);
+}
+
+void Die::end_chore() {
+  if (events_.now() < ends_) return events_.at<&Die::end_chore>(ends_, *this);
+  const Chore chore = chores_.front();
+  chores_.pop_front();
+  const Time crossing = config_.channel_bandwidth.time_for(chore.bytes);
+  chore_time_ += chore.duration + (chore.kind == Chore::Kind::program ? crossing : Time{});
+  if (chore.kind == Chore::Kind::read) channel_.reserve(events_.now(), crossing);
+  if (!chores_.empty()) begin_chore();
+  owner_.chore_done(chore);
+}
+
+}  // namespace peerlane::models

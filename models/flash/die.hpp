@@ -1,0 +1,64 @@
+#pragma once
+
+#include <deque>
+
+#include "models/flash/config.hpp"
+
+namespace peerlane::models {
+
+/// The timing of one die. The host's reads cost it no event. Its own chores run one after another,
+/// each after the reads that are waiting when its turn comes.
+class Die {
+ public:
+  struct Chore {
+    enum class Kind : std::uint8_t { read, program, erase };
+    Kind kind;
+    Time duration;
+    std::uint64_t bytes = 0;  ///< That cross the channel.
+    std::uint64_t tag = 0;    ///< For the owner.
+  };
+
+  class Owner {
+   public:
+    virtual ~Owner() = default;
+    virtual void chore_done(const Chore& chore) = 0;
+  };
+
+  Die(EventQueue& events, const FlashConfig& config, Server& channel, Owner& owner)
+      : events_(events),
+        config_(config),
+        channel_(channel),
+        owner_(owner),
+        planes_(config.read_planes) {}
+
+  [[nodiscard]] Server& channel() const { return channel_; }
+  [[nodiscard]] bool has_chores() const { return !chores_.empty(); }
+  /// How long it has worked, where reads that it senses together count once.
+  [[nodiscard]] double busy_seconds() const {
+    return to_seconds(chore_time_) + to_seconds(read_time_) / static_cast<double>(planes_.size());
+  }
+
+  /// Returns when a plane has sensed a page for the host.
+  Time sense(std::uint64_t plane, Time earliest, Time duration);
+  void add(const Chore& chore);
+
+ private:
+  void begin_chore();
+  void end_chore();
+
+  EventQueue& events_;
+  const FlashConfig& config_;
+  Server& channel_;
+  Owner& owner_;
+  std::vector<Time> planes_;  ///< When each group of planes has ended its reads.
+  std::deque<Chore> chores_;  ///< The first is under way.
+  // That one ran or will run from `resumed_` to `ends_`, and last stopped at `stopped_`.
+  Time stopped_{};
+  Time resumed_{};
+  Time ends_{};
+  std::uint32_t suspensions_left_ = 0;
+  Time chore_time_{};
+  Time read_time_{};
+};
+
+}  // namespace peerlane::models

@@ -1,0 +1,225 @@
+#include "models/flash/flash.hpp"
+
+namespace peerlane::models {
+
+using ChoreKind = Die::Chore::Kind;
+
+Flash::Flash(const MediaSite& site, FlashConfig config, std::unique_ptr<Ftl> ftl)
+    : Media(site.contents),
+      events_(site.context.events),
+      config_(std::move(config)),
+      ftl_(std::move(ftl)),
+      stripe_(ftl_->geometry().stripe),
+      page_slots_(config_.page_size / kFlashSlot),
+      channels_(config_.channels),
+      slc_size_((config_.state == FlashState::empty ? config_.slc_cache : config_.slc_cache_full) /
+                (stripe_ * kFlashSlot)),
+      slc_used_(config_.state == FlashState::steady ? slc_size_ : 0) {
+  for (std::uint32_t i = 0; i < config_.dies(); ++i) {
+    dies_.emplace_back(events_, config_, channels_[i % channels_.size()],
+                       static_cast<Die::Owner&>(*this));
+  }
+  add_meters(site);
+}
+
+void Flash::add_meters(const MediaSite& site) {
+  Meters& meters = site.context.meters;
+  meters.add({Meters::Kind::resource, site.drive, "flash dies", [this](Time) {
+                double sum = 0;
+                for (const Die& die : dies_) sum += die.busy_seconds();
+                return sum / static_cast<double>(dies_.size());
+              }});
+  meters.add({Meters::Kind::resource, site.drive, "flash channels", [this](Time now) {
+                double sum = 0;
+                for (const Server& channel : channels_) sum += to_seconds(channel.busy(now));
+                return sum / static_cast<double>(channels_.size());
+              }});
+  meters.add(site.drive, "media_write_bytes", media_write_bytes_);
+  meters.add(site.drive, "relocated_bytes", relocated_bytes_);
+  meters.add(site.drive, "superblock_erases", erases_);
+}
+
+void Flash::start(MediaJob& job, Time earliest) {
+  if (job.kind == MediaJob::Kind::read) return start_read(job, earliest);
+  if (job.kind == MediaJob::Kind::deallocate) return finish(job, earliest);
+  events_.at<&Flash::arrive>(earliest, *this, job);
+}
+
+void Flash::finish(MediaJob& job, Time from) {
+  events_.at<&MediaJob::media_done>(from + config_.buffer_latency, job);
+}
+
+void Flash::load(std::uint64_t offset, std::span<std::byte> data) {
+  if (ftl_->untouched()) return contents().read(offset, data);
+  while (!data.empty()) {
+    const std::span<std::byte> part =
+        data.first(std::min(data.size(), kFlashSlot - offset % kFlashSlot));
+    const Ftl::Copy slot = ftl_->locate(offset / kFlashSlot);
+    const Ftl::Copy page =
+        slot.exists() ? ftl_->content(slot.number) : Ftl::Copy{offset / kFlashSlot};
+    if (page.exists() && page.version == slot.version) {
+      contents().read(page.number * kFlashSlot + offset % kFlashSlot, part);
+    } else {
+      // An erased slot, or bytes that have since been overwritten and are no longer kept.
+      std::fill(part.begin(), part.end(), std::byte{0xff});
+    }
+    offset += part.size();
+    data = data.subspan(part.size());
+  }
+}
+
+void Flash::discard(std::uint64_t offset, std::uint64_t length) {
+  Media::discard(offset, length);
+  ftl_->deallocate(divide_up(offset, kFlashSlot), (offset + length) / kFlashSlot);
+}
+
+bool Flash::in_flash(Ftl::Copy slot) const {
+  return slot.exists() &&
+         (buffered_.empty() || !buffered_.contains(slot.number - slot.number % stripe_));
+}
+
+void Flash::start_read(MediaJob& job, Time earliest) {
+  Read& read = reads_.take() = {&job, 0, earliest};
+  // Neighbours in one page of flash are sensed together.
+  std::uint64_t first = 0;
+  std::uint64_t bytes = 0;
+  for (std::uint64_t at = job.offset, end = at + job.length, part = 0; at < end; at += part) {
+    part = std::min(end - at, kFlashSlot - at % kFlashSlot);
+    const Ftl::Copy slot = ftl_->locate(at / kFlashSlot);
+    if (!in_flash(slot)) continue;
+    if (bytes != 0 && slot.number / page_slots_ != first / page_slots_)
+      sense(read, first, std::exchange(bytes, 0), earliest);
+    first = slot.number;
+    // Error correction needs the whole slot.
+    bytes += kFlashSlot;
+  }
+  if (bytes != 0) return sense(read, first, bytes, earliest);
+  reads_.give_back(read);
+  finish(job, earliest);
+}
+
+void Flash::sense(Read& read, std::uint64_t slot, std::uint64_t bytes, Time earliest) {
+  const std::uint64_t row = slot / (stripe_ * dies_.size());
+  const double factor = 1 + config_.read_spread * (static_cast<double>(row % 3) - 1);
+  Die& die = die_of(slot);
+  const Time end = die.sense(slot % stripe_ / page_slots_, earliest,
+                             std::chrono::duration_cast<Time>(config_.read_time * factor));
+  ++read.senses;
+  events_.at<&Flash::sensed>(end, *this, senses_.take() = {&read, &die, bytes});
+}
+
+void Flash::sensed(Sense& sense) {
+  Read& read = *sense.read;
+  read.ready = std::max(
+      read.ready,
+      sense.die->channel().reserve(events_.now(), config_.channel_bandwidth.time_for(sense.bytes)));
+  senses_.give_back(sense);
+  if (--read.senses != 0) return;
+  events_.at<&MediaJob::media_done>(read.ready + config_.read_overhead, *read.job);
+  reads_.give_back(read);
+}
+
+void Flash::arrive(MediaJob& job) {
+  if (job.kind == MediaJob::Kind::flush) return start_flush(job);
+  writes_.push_back(&job);
+  admit_writes();
+}
+
+void Flash::admit_writes() {
+  const std::uint64_t room = config_.write_buffer / (stripe_ * kFlashSlot);
+  while (!writes_.empty() && programming_ < room) {
+    MediaJob& job = *writes_.front();
+    const std::uint64_t page = job.offset / kFlashSlot + admitted_++;
+    const std::uint64_t end = job.offset + job.length;
+    if (page * kFlashSlot < job.offset || (page + 1) * kFlashSlot > end) {
+      // The rest of the page has to be read.
+      if (const Ftl::Copy old = ftl_->locate(page); in_flash(old))
+        die_of(old.number).add({ChoreKind::read, config_.read_time, kFlashSlot});
+    }
+    ftl_->write(page, *this);
+    last_write_ = events_.now();
+    if ((page + 1) * kFlashSlot < end) continue;
+    writes_.pop_front();
+    admitted_ = 0;
+    job.force_unit_access ? start_flush(job) : finish(job, events_.now());
+  }
+}
+
+void Flash::start_flush(MediaJob& job) {
+  if (!volatile_cache()) return finish(job, events_.now());
+  ftl_->pad(*this);
+  flushes_.push_back({&job, next_program_});
+  end_flushes();
+}
+
+void Flash::end_flushes() {
+  while (!flushes_.empty() &&
+         (host_programs_.empty() || *host_programs_.begin() >= flushes_.front().programs)) {
+    finish(*flushes_.front().job, events_.now());
+    flushes_.pop_front();
+  }
+}
+
+void Flash::filled(Ftl::Stream stream, std::uint64_t slot) {
+  const bool host = stream == Ftl::Stream::host;
+  media_write_bytes_ += kFlashSlot;
+  relocated_bytes_ += host ? 0 : kFlashSlot;
+  if (slot % stripe_ == 0) ++buffered_[slot];
+  if ((slot + 1) % stripe_ != 0) return;
+  const bool cached = host && slc_used_ < slc_size_;
+  slc_used_ += cached ? 1 : 0;
+  ++programming_;
+  programs_[next_program_] = slot + 1 - stripe_;
+  if (host) host_programs_.insert(next_program_);
+  die_of(slot).add({ChoreKind::program, cached ? config_.slc_program_time : config_.program_time,
+                    stripe_ * kFlashSlot, next_program_++});
+}
+
+void Flash::fetched(std::uint64_t slot) {
+  if (slot / stripe_ != fetch_slot_ / stripe_) end_fetch();
+  fetch_slot_ = slot;
+  fetch_bytes_ += kFlashSlot;
+}
+
+/// The collector reads all planes of a die at once.
+void Flash::end_fetch() {
+  if (fetch_bytes_ == 0) return;
+  die_of(fetch_slot_).add({ChoreKind::read, config_.read_time, std::exchange(fetch_bytes_, 0)});
+}
+
+void Flash::erased() {
+  end_fetch();
+  ++erases_;
+  for (Die& die : dies_) die.add({ChoreKind::erase, config_.erase_time});
+}
+
+void Flash::chore_done(const Die::Chore& chore) {
+  if (chore.tag == 0) return;
+  const auto program = programs_.find(chore.tag);
+  if (--buffered_[program->second] == 0) buffered_.erase(program->second);
+  programs_.erase(program);
+  host_programs_.erase(chore.tag);
+  --programming_;
+  end_flushes();
+  admit_writes();
+  if (slc_used_ != 0 && !std::exchange(fold_due_, true)) fold();
+}
+
+/// While the host writes nothing, each die in turn moves a stripe out of the SLC cache.
+void Flash::fold() {
+  Time next = last_write_ + config_.slc_idle;
+  if (next <= events_.now()) {
+    for (Die& die : dies_) {
+      if (slc_used_ == 0 || die.has_chores()) continue;
+      --slc_used_;
+      media_write_bytes_ += stripe_ * kFlashSlot;
+      die.add({ChoreKind::read, config_.read_time, stripe_ * kFlashSlot});
+      die.add({ChoreKind::program, config_.program_time, stripe_ * kFlashSlot});
+    }
+    next = events_.now() + config_.program_time / 2 + config_.read_time;
+  }
+  fold_due_ = slc_used_ != 0;
+  if (fold_due_) events_.at<&Flash::fold>(next, *this);
+}
+
+}  // namespace peerlane::models

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <set>
+
+#include "models/core/pool.hpp"
+#include "models/flash/die.hpp"
+#include "models/flash/ftl.hpp"
+
+namespace peerlane::models {
+
+/// NAND flash behind a write buffer and an FTL. docs/flash.md says what it leaves out.
+///
+/// The bytes are kept once, by logical address. A read follows the map to a slot, and gets the
+/// bytes of the page that was programmed there, so a wrong map gives wrong bytes.
+class Flash : public Media, private Ftl::Work, private Die::Owner {
+ public:
+  Flash(const MediaSite& site, FlashConfig config, std::unique_ptr<Ftl> ftl);
+
+  void start(MediaJob& job, Time earliest) override;
+  void load(std::uint64_t offset, std::span<std::byte> data) override;
+  void discard(std::uint64_t offset, std::uint64_t length) override;
+  [[nodiscard]] bool volatile_cache() const override { return !config_.power_loss_protection; }
+
+ private:
+  struct Read {
+    MediaJob* job;
+    std::uint32_t senses;  ///< That have yet to end.
+    Time ready;
+  };
+  struct Sense {
+    Read* read;
+    Die* die;
+    std::uint64_t bytes;
+  };
+  struct Flush {
+    MediaJob* job;
+    std::uint64_t programs;  ///< It waits for the host's programs below this number.
+  };
+
+  void add_meters(const MediaSite& site);
+  Die& die_of(std::uint64_t slot) { return dies_[slot / stripe_ % dies_.size()]; }
+  [[nodiscard]] bool in_flash(Ftl::Copy slot) const;
+  void finish(MediaJob& job, Time from);
+
+  void start_read(MediaJob& job, Time earliest);
+  void sense(Read& read, std::uint64_t slot, std::uint64_t bytes, Time earliest);
+  void sensed(Sense& sense);
+
+  void arrive(MediaJob& job);
+  void admit_writes();
+  void start_flush(MediaJob& job);
+  void end_flushes();
+  void end_fetch();
+  void fold();
+
+  void filled(Ftl::Stream stream, std::uint64_t slot) override;
+  void fetched(std::uint64_t slot) override;
+  void erased() override;
+  void chore_done(const Die::Chore& chore) override;
+
+  EventQueue& events_;
+  const FlashConfig config_;
+  std::unique_ptr<Ftl> ftl_;
+  std::uint64_t stripe_;      ///< In slots,
+  std::uint64_t page_slots_;  ///< as is this.
+  std::vector<Server> channels_;
+  std::deque<Die> dies_;
+  Pool<Read> reads_;
+  Pool<Sense> senses_;
+
+  std::deque<MediaJob*> writes_;   ///< They wait for room in the buffer.
+  std::uint64_t admitted_ = 0;     ///< Of the first one's pages.
+  std::uint64_t programming_ = 0;  ///< Stripes in the buffer that are full.
+  /// How many programs each stripe in the buffer waits for, by its first slot.
+  FlatMap<std::uint32_t> buffered_;
+  FlatMap<std::uint64_t> programs_;  ///< The first slot, by the program's number.
+  std::set<std::uint64_t> host_programs_;
+  std::uint64_t next_program_ = 1;
+  std::deque<Flush> flushes_;
+  std::uint64_t fetch_slot_ = 0;  ///< The collector's read that is being put together.
+  std::uint64_t fetch_bytes_ = 0;
+
+  // The SLC cache, in stripes.
+  std::uint64_t slc_size_;
+  std::uint64_t slc_used_;
+  Time last_write_{};
+  bool fold_due_ = false;
+
+  std::uint64_t media_write_bytes_ = 0;
+  std::uint64_t relocated_bytes_ = 0;
+  std::uint64_t erases_ = 0;
+};
+
+}  // namespace peerlane::models

@@ -1,0 +1,161 @@
+#include "models/flash/ftl.hpp"
+
+#include <stdexcept>
+
+namespace peerlane::models {
+namespace {
+
+/// A deallocate of more pages than this does not visit each.
+constexpr std::uint64_t kWidestVisited = 1 << 16;
+
+}  // namespace
+
+Ftl::Ftl(const FlashGeometry& geometry, FlashState state, std::uint64_t seed)
+    : geometry_(geometry),
+      first_(geometry, state, seed),
+      superblocks_(geometry.superblocks),
+      free_slots_((geometry.superblocks - first_.superblocks()) * geometry.superblock) {
+  for (std::uint64_t i = 0; i < geometry.superblocks; ++i) {
+    if (i < first_.superblocks()) {
+      superblocks_[i] = {Superblock::Use::first_layout, static_cast<double>(first_.pages_in(i))};
+    } else {
+      free_.push_back(i);
+    }
+  }
+  if (state == FlashState::empty) unmapped_[unmapped_pages_ = geometry.pages] = 0;
+}
+
+Ftl::Copy Ftl::locate(std::uint64_t page) const {
+  if (const auto found = moved_.find(page); found != moved_.end()) return found->second;
+  const auto run = unmapped_.upper_bound(page);
+  if (run != unmapped_.end() && run->second <= page) return {};
+  return {first_.slot_of(page)};
+}
+
+Ftl::Copy Ftl::content(std::uint64_t slot) const {
+  const Superblock& superblock = superblocks_[slot / geometry_.superblock];
+  if (superblock.use == Superblock::Use::first_layout)
+    return {first_.page_in(slot).value_or(Copy::kNone)};
+  const std::uint64_t within = slot % geometry_.superblock;
+  return within < superblock.pages.size() ? superblock.pages[within] : Copy{};
+}
+
+void Ftl::write(std::uint64_t page, Work& work) {
+  const Copy old = locate(page);
+  invalidate(old);
+  Copy fresh{page, old.version};
+  ++fresh.version;
+  const std::uint64_t slot = append(Stream::host, fresh, work);
+  moved_[page] = {slot, fresh.version};
+  collect(work);
+}
+
+void Ftl::pad(Work& work) {
+  const std::uint64_t& open = open_[static_cast<std::size_t>(Stream::host)];
+  while (open != kNoSuperblock && superblocks_[open].pages.size() % geometry_.stripe != 0) {
+    append(Stream::host, {}, work);
+    collect(work);
+  }
+}
+
+void Ftl::invalidate(Copy slot) {
+  if (slot.exists()) superblocks_[slot.number / geometry_.superblock].valid -= 1;
+}
+
+std::uint64_t Ftl::append(Stream stream, Copy page, Work& work) {
+  std::uint64_t& open = open_[static_cast<std::size_t>(stream)];
+  if (open == kNoSuperblock) {
+    if (free_.empty()) throw std::logic_error("the FTL ran out of free superblocks");
+    open = free_.front();
+    free_.pop_front();
+    superblocks_[open].use = Superblock::Use::open;
+  }
+  Superblock& superblock = superblocks_[open];
+  const std::uint64_t slot = open * geometry_.superblock + superblock.pages.size();
+  superblock.pages.push_back(page);
+  superblock.valid += page.exists() ? 1 : 0;
+  --free_slots_;
+  untouched_ = false;
+  if (superblock.pages.size() == geometry_.superblock) {
+    superblock.use = Superblock::Use::closed;
+    open = kNoSuperblock;
+  }
+  work.filled(stream, slot);
+  return slot;
+}
+
+/// Scanned slots count as free. A valid one costs the slot that it gains, and any other is a gain.
+void Ftl::collect(Work& work) {
+  while (free_slots_ + scanned_ < FlashGeometry::kReserve * geometry_.superblock) {
+    if (victim_ == kNoSuperblock) victim_ = choose_victim();
+    const std::uint64_t slot = victim_ * geometry_.superblock + scanned_++;
+    if (const Copy page = content(slot); page.exists() && locate(page.number).number == slot) {
+      work.fetched(slot);
+      remap(page.number, {append(Stream::relocated, page, work), page.version});
+    }
+    if (scanned_ < geometry_.superblock) continue;
+    superblocks_[victim_] = {};
+    free_.push_back(std::exchange(victim_, kNoSuperblock));
+    free_slots_ += std::exchange(scanned_, 0);
+    work.erased();
+  }
+}
+
+std::uint64_t Ftl::choose_victim() const {
+  std::uint64_t best = kNoSuperblock;
+  for (std::uint64_t i = 0; i < superblocks_.size(); ++i) {
+    const Superblock& one = superblocks_[i];
+    if (one.use == Superblock::Use::free || one.use == Superblock::Use::open) continue;
+    if (best == kNoSuperblock || one.valid < superblocks_[best].valid) best = i;
+  }
+  return best;
+}
+
+void Ftl::deallocate(std::uint64_t first, std::uint64_t end) {
+  if (first >= end) return;
+  const bool wide = end - first > kWidestVisited;
+  for (std::uint64_t page = first; !wide && page < end; ++page) {
+    invalidate(locate(page));
+    moved_.erase(page);
+  }
+  if (wide) {
+    std::vector<std::uint64_t> within;
+    for (const auto& [page, slot] : moved_) {
+      if (page >= first && page < end) within.push_back(page);
+    }
+    for (const std::uint64_t page : within) {
+      invalidate(moved_[page]);
+      moved_.erase(page);
+    }
+  }
+  // Joins the runs that it touches. What lies between them is newly unmapped.
+  std::uint64_t at = first;
+  const auto unmap_until = [&](std::uint64_t until) {
+    if (at >= until) return;
+    if (wide) discount_first_layout(at, until);
+    unmapped_pages_ += until - at;
+  };
+  for (auto run = unmapped_.lower_bound(first); run != unmapped_.end() && run->second <= end;
+       run = unmapped_.erase(run)) {
+    unmap_until(run->second);
+    first = std::min(first, run->second);
+    at = run->first;
+  }
+  unmap_until(end);
+  unmapped_[std::max(at, end)] = first;
+}
+
+void Ftl::discount_first_layout(std::uint64_t first, std::uint64_t end) {
+  const double share =
+      static_cast<double>(end - first) / static_cast<double>(geometry_.pages - unmapped_pages_);
+  for (std::uint64_t i = 0; i < first_.superblocks(); ++i) {
+    if (superblocks_[i].use != Superblock::Use::first_layout) continue;
+    const auto within = [&](std::uint64_t page) {
+      return std::clamp(page, i * geometry_.superblock, (i + 1) * geometry_.superblock);
+    };
+    double& valid = superblocks_[i].valid;
+    valid -= first_.ordered() ? static_cast<double>(within(end) - within(first)) : valid * share;
+  }
+}
+
+}  // namespace peerlane::models

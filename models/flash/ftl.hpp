@@ -1,0 +1,94 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <map>
+
+#include "models/core/flat_map.hpp"
+#include "models/flash/first_layout.hpp"
+
+namespace peerlane::models {
+
+/// A page-mapped flash translation layer with greedy garbage collection. It knows no time, and
+/// stores only what differs from the first layout.
+///
+/// The host's pages and relocated ones fill a superblock each. The collector works through its
+/// victim a few slots for each one that the host takes, so free space never runs out.
+class Ftl {
+ public:
+  enum class Stream : std::uint8_t { host, relocated };
+
+  /// What the flash must do.
+  class Work {
+   public:
+    virtual ~Work() = default;
+    /// A stream's slots come in order.
+    virtual void filled(Stream stream, std::uint64_t slot) = 0;
+    /// So do the slots that the collector reads.
+    virtual void fetched(std::uint64_t slot) = 0;
+    virtual void erased() = 0;
+  };
+
+  /// A page or a slot, and how often the host had written that page.
+  struct Copy {
+    static constexpr std::uint64_t kNone = (std::uint64_t{1} << 40) - 1;
+    [[nodiscard]] bool exists() const { return number != kNone; }
+    std::uint64_t number : 40 = kNone;
+    std::uint64_t version : 24 = 0;
+  };
+
+  Ftl(const FlashGeometry& geometry, FlashState state, std::uint64_t seed);
+  virtual ~Ftl() = default;
+
+  [[nodiscard]] const FlashGeometry& geometry() const { return geometry_; }
+  /// Whether no slot has been written yet.
+  [[nodiscard]] bool untouched() const { return untouched_; }
+  [[nodiscard]] std::uint64_t free_superblocks() const { return free_.size(); }
+
+  /// The slot that the map gives for a page.
+  [[nodiscard]] Copy locate(std::uint64_t page) const;
+  /// The page that was programmed into a slot.
+  [[nodiscard]] Copy content(std::uint64_t slot) const;
+
+  void write(std::uint64_t page, Work& work);
+  /// Fills the host's open stripe with nothing, so that it can be programmed.
+  void pad(Work& work);
+  /// Unmaps the pages from `first` to before `end`.
+  void deallocate(std::uint64_t first, std::uint64_t end);
+
+ protected:
+  /// Points the map at a relocated page's new slot.
+  virtual void remap(std::uint64_t page, Copy slot) { moved_[page] = slot; }
+
+ private:
+  struct Superblock {
+    enum class Use : std::uint8_t { free, first_layout, open, closed };
+    Use use = Use::free;
+    /// It only guides the choice of victims, and is an estimate after a wide deallocate.
+    double valid = 0;
+    std::vector<Copy> pages;  ///< By slot, unless the first layout has them.
+  };
+  static constexpr std::uint64_t kNoSuperblock = ~std::uint64_t{0};
+
+  std::uint64_t append(Stream stream, Copy page, Work& work);
+  void invalidate(Copy slot);
+  void collect(Work& work);
+  [[nodiscard]] std::uint64_t choose_victim() const;
+  void discount_first_layout(std::uint64_t first, std::uint64_t end);
+
+  FlashGeometry geometry_;
+  FirstLayout first_;
+  std::vector<Superblock> superblocks_;
+  std::deque<std::uint64_t> free_;
+  std::uint64_t free_slots_;  ///< In those, and in the open ones.
+  std::array<std::uint64_t, 2> open_{kNoSuperblock, kNoSuperblock};  ///< By stream.
+  std::uint64_t victim_ = kNoSuperblock;
+  std::uint64_t scanned_ = 0;  ///< Of the victim's slots.
+  bool untouched_ = true;
+
+  FlatMap<Copy> moved_;                              ///< By page. It outranks the following.
+  std::map<std::uint64_t, std::uint64_t> unmapped_;  ///< Runs of pages: the first, by the end.
+  std::uint64_t unmapped_pages_ = 0;
+};
+
+}  // namespace peerlane::models
