@@ -69,7 +69,7 @@ class LaneFinder {
       if (event.kind != EventKind::settings) ordered.push_back(&event);
       if (event.kind == EventKind::sync) records_stream_waits_.insert(event.pid);
     }
-    std::ranges::stable_sort(ordered, {}, &Event::begin);
+    std::ranges::stable_sort(ordered, {}, effective_time);
     for (const Event* event : ordered) {
       if (!is_transfer(*event) || event->ticket == 0) {
         assign(*event);
@@ -95,7 +95,7 @@ class LaneFinder {
       if (!threads_[i].matters) continue;
       lanes_[i] = {.pid = threads_[i].first().pid, .id = threads_[i].first().tid};
       for (const Event* event : threads_[i].events) {
-        entries.push_back({is_wait(*event) ? event->end : event->begin, i, event});
+        entries.push_back({effective_time(event), i, event});
       }
     }
     std::ranges::stable_sort(entries, {}, &Entry::time);
@@ -107,6 +107,11 @@ class LaneFinder {
  private:
   static bool is_wait(const Event& event) {
     return event.kind == EventKind::join || event.kind == EventKind::sync;
+  }
+
+  /// A wait may begin before the thread that it waits for does.
+  static std::uint64_t effective_time(const Event* event) {
+    return is_wait(*event) ? event->end : event->begin;
   }
 
   /// Finds the event's thread. Numbers are reused, and a process starts again at each exec.

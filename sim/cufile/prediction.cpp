@@ -81,7 +81,7 @@ class Replay {
     return all == 0 ? 0 : done / all;
   }
 
-  void report(sim::Result& result) const {
+  void report(Wait limit, sim::Result& result) const {
     double waiting = 0, longest = 0;
     std::uint64_t threads = 0;
     std::set<std::uint64_t> processes;
@@ -106,6 +106,13 @@ class Replay {
     result.set("run.waiting_seconds", waiting);
     result.set("run.threads", threads);
     result.set("run.processes", std::uint64_t{processes.size()});
+    if (waiting < gds::kLittleWaiting * elapsed) {
+      limit = Wait::compute;
+      result.bottleneck = {"compute", 1 - waiting / elapsed,
+                           fmt::format("The program spends {:.0f}% of its time outside cuFile.",
+                                       100 * (1 - waiting / elapsed))};
+    }
+    result.set("wait", std::string(gds::kWaitNames.at(static_cast<std::size_t>(limit))));
     result.show("Elapsed", format_seconds(elapsed) + " predicted");
     result.show(
         "Waiting",
@@ -276,12 +283,11 @@ sim::Result predict(sim::RunOptions options, std::vector<Event> events,
     const auto replay = std::make_unique<Replay>(cluster, options, events);
     const Wait wait =
         cluster.run([&] { return replay->run(); }, [&] { return replay->progress(); }, result);
-    replay->report(result);
+    replay->report(wait, result);
     report_record(events, result);
     if (too_few)
       result.notes.emplace_back(
           "The program used more GPUs than the machine has, so some stand for several.");
-    result.set("wait", std::string(gds::kWaitNames.at(static_cast<std::size_t>(wait))));
     if (result.total.failed != 0)
       result.notes.emplace_back(
           "The machine has no direct route, and the program's settings forbid compatibility mode.");

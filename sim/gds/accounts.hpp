@@ -13,6 +13,9 @@ enum class Wait : std::uint8_t { host_copy, drive, link, metadata, network, cpu,
 inline constexpr std::array<std::string_view, 7> kWaitNames = {
     "host copy", "drive", "link", "metadata", "network", "cpu", "compute"};
 
+/// Below this share of waiting, compute is the limit: faster storage would gain little.
+inline constexpr double kLittleWaiting = 0.1;
+
 /// The way that a request's bytes took, and why.
 enum class Route : std::uint8_t {
   direct,

@@ -238,9 +238,7 @@ void Training::report(Wait limit, sim::Result& result) const {
     epochs.push_back(after(end)[0] - after(end - plan_.steps_per_epoch)[0]);
   }
   const double idle = std::max(total - computing, 0.0);
-  // Below this, even storage that took no time would gain little.
-  constexpr double kLittleIdle = 0.1;
-  const bool compute_bound = idle < kLittleIdle * total;
+  const bool compute_bound = idle < kLittleWaiting * total;
   const std::string wait(
       kWaitNames.at(static_cast<std::size_t>(compute_bound ? Wait::compute : limit)));
   if (compute_bound)

@@ -133,6 +133,14 @@ TEST_F(RunProgram, AParentThatSleptWaitedForItsChildAndOneThatComputedDidNot) {
   EXPECT_NEAR(predicted_ms(events), 910, 1);
 }
 
+TEST_F(RunProgram, AJoinThatBeganBeforeItsThreadEndsWithIt) {
+  EXPECT_NEAR(predicted_ms("start pid=1 tid=1 begin=1 end=1\n spawn pid=1 tid=1 begin=1 end=1\n"
+                           "start pid=1 tid=2 begin=3 end=3 id=7 parent_pid=1 parent_tid=1 born=1\n"
+                           "read pid=1 tid=2 begin=3 end=903\n"
+                           "join pid=1 tid=1 begin=2 end=904 gap=1 id=7"),
+              103, 1);
+}
+
 TEST_F(RunProgram, AShellRunsItsCommandsInTurn) {
   EXPECT_NEAR(
       predicted_ms(
