@@ -12,50 +12,75 @@ namespace {
 
 constexpr std::int64_t kNoSlot = INT64_MAX;
 
-constexpr auto kRunsLater = [](const auto& a, const auto& b) {
-  return a.time != b.time ? a.time > b.time : a.rank > b.rank;
+constexpr auto kRunsLater = [](const auto* a, const auto* b) {
+  return a->time != b->time ? a->time > b->time : a->rank > b->rank;
 };
 
+// Out of line, so that the common paths, which need no heap, stay short.
 template <class Event>
-void heap_push(std::vector<Event>& heap, const Event& event) {
+[[gnu::noinline]] void heap_push(std::vector<Event*>& heap, Event* event) {
   heap.push_back(event);
-  if (heap.size() > 1) std::push_heap(heap.begin(), heap.end(), kRunsLater);
+  std::push_heap(heap.begin(), heap.end(), kRunsLater);
 }
 
 template <class Event>
-Event heap_pop(std::vector<Event>& heap) {
+[[gnu::noinline]] Event* heap_pop(std::vector<Event*>& heap) {
+  Event* event = heap.front();
   std::pop_heap(heap.begin(), heap.end(), kRunsLater);
-  const Event event = heap.back();
   heap.pop_back();
   return event;
 }
 
 }  // namespace
 
-EventQueue::EventQueue() : nodes_(1) {}
+[[gnu::noinline]] void EventQueue::add_spares() {
+  for (Event& event : storage_.emplace_back(256)) event.next = std::exchange(spares_, &event);
+}
 
-void EventQueue::push(Time time, std::uint64_t rank, Handler handler, void* object,
-                      void* argument) {
-  if (time < now_) throw std::logic_error("an event was scheduled in the past");
-  const Event event{time, rank, handler, object, argument};
-  const std::int64_t slot = slot_of(time);
-  if (slot <= cursor_) return heap_push(near_, event);
-  if (slot - cursor_ >= kSlots) return heap_push(far_, event);
-
-  if (free_node_ == 0) {
-    free_node_ = nodes_.size();
-    nodes_.emplace_back();
+inline void EventQueue::push_near(Event* event) {
+  if (first_ == nullptr) {
+    first_ = event;
+  } else {
+    heap_push(near_, kRunsLater(event, first_) ? event : std::exchange(first_, event));
   }
-  const std::uint32_t node = free_node_;
+}
+
+void EventQueue::push_beyond(Event* event) {
+  const std::int64_t slot = slot_of(event->time);
+  const std::int64_t era = slot >> kEraShift;
+  if (era - (cursor_ >> kEraShift) >= kEras) {
+    next_beyond_ = std::min(next_beyond_, slot);
+    return heap_push(far_, event);
+  }
+  next_beyond_ = std::min(next_beyond_, era << kEraShift);
+  event->next = std::exchange(eras_[era % kEras], event);
+  occupied_eras_ |= std::uint64_t{1} << era % kEras;
+}
+
+inline void EventQueue::file(Event* event) {
+  const std::int64_t slot = slot_of(event->time);
+  if (slot <= cursor_) return push_near(event);
+  if (slot - cursor_ >= kSlots) return push_beyond(event);
   const std::uint64_t index = slot & (kSlots - 1);
-  free_node_ = nodes_[node].next;
-  nodes_[node] = {event, wheel_[index]};
-  wheel_[index] = node;
+  event->next = std::exchange(wheel_[index], event);
   occupied_[index / 64] |= std::uint64_t{1} << index % 64;
   occupied_words_ |= std::uint64_t{1} << index / 64;
 }
 
-std::int64_t EventQueue::next_wheel_slot() const {
+void EventQueue::push(Time time, std::uint64_t rank, Handler handler, void* object,
+                      void* argument) {
+  if (time < now_) throw std::logic_error("an event was scheduled in the past");
+  if (spares_ == nullptr) add_spares();
+  Event* event = std::exchange(spares_, spares_->next);
+  event->time = time;
+  event->rank = rank;
+  event->handler = handler;
+  event->object = object;
+  event->argument = argument;
+  file(event);
+}
+
+inline std::int64_t EventQueue::next_wheel_slot() const {
   const std::uint64_t index = cursor_ & (kSlots - 1);
   const std::uint64_t ahead = occupied_[index / 64] >> index % 64;
   if (ahead != 0) return cursor_ + std::countr_zero(ahead);
@@ -66,50 +91,68 @@ std::int64_t EventQueue::next_wheel_slot() const {
          std::countr_zero(occupied_[(index / 64 + words) % 64]);
 }
 
+/// Some era is occupied.
+std::int64_t EventQueue::next_era() const {
+  const std::int64_t current = cursor_ >> kEraShift;
+  return current + std::countr_zero(std::rotr(occupied_eras_, static_cast<int>(current % kEras)));
+}
+
+/// Moves the cursor up to `next_beyond_`, before which nothing is due, and files what begins there.
+void EventQueue::bring_closer() {
+  cursor_ = next_beyond_ - 1;
+  while (!far_.empty() && slot_of(far_.front()->time) == next_beyond_) file(heap_pop(far_));
+  if (occupied_eras_ != 0 && next_era() << kEraShift == next_beyond_) {
+    const std::int64_t index = next_era() % kEras;
+    occupied_eras_ &= ~(std::uint64_t{1} << index);
+    for (Event* event = std::exchange(eras_[index], nullptr); event != nullptr;)
+      file(std::exchange(event, event->next));
+  }
+  next_beyond_ = std::min(far_.empty() ? kNoSlot : slot_of(far_.front()->time),
+                          occupied_eras_ == 0 ? kNoSlot : next_era() << kEraShift);
+}
+
 void EventQueue::refill(Time limit) {
-  const std::int64_t in_wheel = next_wheel_slot();
-  const std::int64_t slot =
-      far_.empty() ? in_wheel : std::min(in_wheel, slot_of(far_.front().time));
+  std::int64_t slot = next_wheel_slot();
+  for (; next_beyond_ <= std::min(slot, slot_of(limit)); slot = next_wheel_slot()) bring_closer();
   if (slot > slot_of(limit)) {
     if (limit != kNever) cursor_ = std::max(cursor_, slot_of(limit));
     return;
   }
   cursor_ = slot;
-  while (!far_.empty() && slot_of(far_.front().time) == slot) heap_push(near_, heap_pop(far_));
-  if (slot != in_wheel) return;
-
   const std::uint64_t index = slot & (kSlots - 1);
-  for (std::uint32_t node = std::exchange(wheel_[index], 0); node != 0;) {
-    heap_push(near_, nodes_[node].event);
-    node = std::exchange(nodes_[node].next, std::exchange(free_node_, node));
-  }
-  occupied_[index / 64] &= ~(std::uint64_t{1} << index % 64);
-  if (occupied_[index / 64] == 0) occupied_words_ &= ~(std::uint64_t{1} << index / 64);
+  const std::uint64_t word = occupied_[index / 64] & ~(std::uint64_t{1} << index % 64);
+  occupied_[index / 64] = word;
+  occupied_words_ &= ~(std::uint64_t{word == 0} << index / 64);
+  for (Event* event = std::exchange(wheel_[index], nullptr); event != nullptr; event = event->next)
+    push_near(event);
 }
 
 Time EventQueue::next() const {
-  if (!near_.empty()) return near_.front().time;
-  Time earliest = far_.empty() ? kNever : far_.front().time;
+  if (first_ != nullptr) return first_->time;
+  Time earliest = far_.empty() ? kNever : far_.front()->time;
+  const auto look_through = [&](const Event* event) {
+    for (; event != nullptr; event = event->next) earliest = std::min(earliest, event->time);
+  };
   const std::int64_t slot = next_wheel_slot();
-  if (slot == kNoSlot) return earliest;
-  for (std::uint32_t node = wheel_[slot & (kSlots - 1)]; node != 0; node = nodes_[node].next) {
-    earliest = std::min(earliest, nodes_[node].event.time);
-  }
+  if (slot != kNoSlot) look_through(wheel_[slot & (kSlots - 1)]);
+  if (next_beyond_ <= slot && occupied_eras_ != 0) look_through(eras_[next_era() % kEras]);
   return earliest;
 }
 
 bool EventQueue::run(Time limit, std::int64_t budget) {
   limit_ = limit;
   for (budget_ = budget; budget_ > 0; --budget_) {
-    if (near_.empty()) refill(limit);
-    if (near_.empty() || near_.front().time > limit) {
+    if (first_ == nullptr) refill(limit);
+    Event* event = first_;
+    if (event == nullptr || event->time > limit) {
       if (limit != kNever) now_ = std::max(now_, limit);
       return true;
     }
-    const Event event = heap_pop(near_);
-    if (event.time > kLongestRun) throw InputError("the run would last over 100 simulated days");
-    now_ = event.time;
-    event.handler(event.object, event.argument);
+    if (event->time > kLongestRun) throw InputError("the run would last over 100 simulated days");
+    first_ = near_.empty() ? nullptr : heap_pop(near_);
+    now_ = event->time;
+    event->next = std::exchange(spares_, event);
+    event->handler(event->object, event->argument);
   }
   return false;
 }

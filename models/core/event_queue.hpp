@@ -20,7 +20,9 @@ class EventQueue {
   static constexpr std::uint64_t kLateRank = std::uint64_t{1} << 63;
   static constexpr std::uint64_t kLastRank = ~std::uint64_t{0};
 
-  EventQueue();
+  EventQueue() = default;
+  EventQueue(const EventQueue&) = delete;
+  EventQueue& operator=(const EventQueue&) = delete;
 
   [[nodiscard]] Time now() const { return now_; }
 
@@ -55,8 +57,8 @@ class EventQueue {
   /// comes first, and says whether it did.
   bool skip_to(Time time) {
     if (time > limit_ || budget_ <= 0) return false;
-    if (near_.empty()) refill(time);
-    if (!near_.empty() && near_.front().time <= time) return false;
+    if (first_ == nullptr) refill(time);
+    if (first_ != nullptr && first_->time <= time) return false;
     --budget_;
     now_ = time;
     return true;
@@ -71,14 +73,13 @@ class EventQueue {
     Handler handler;
     void* object;
     void* argument;
-  };
-  struct Node {
-    Event event;
-    std::uint32_t next;
+    Event* next;  ///< In its slot of the wheel, or among the spares.
   };
 
   static constexpr unsigned kSlotShift = 13;  ///< A slot of the wheel spans about 8 ns.
   static constexpr std::int64_t kSlots = 64 * 64;
+  static constexpr unsigned kEraShift = 11;  ///< An era spans half the wheel.
+  static constexpr std::int64_t kEras = 64;
 
   template <auto Method, class T, class Argument>
   static void call(void* object, [[maybe_unused]] void* argument) {
@@ -91,19 +92,30 @@ class EventQueue {
 
   static std::int64_t slot_of(Time time) { return time.count() >> kSlotShift; }
   void push(Time time, std::uint64_t rank, Handler handler, void* object, void* argument);
+  void add_spares();
+  void file(Event* event);
+  void push_near(Event* event);
+  void push_beyond(Event* event);
+  [[nodiscard]] std::int64_t next_era() const;
+  void bring_closer();
   [[nodiscard]] std::int64_t next_wheel_slot() const;
   void refill(Time limit);
 
-  // A timing wheel of unsorted slots lies between two heaps. `near_` holds every event up to the
-  // slot `cursor_`, and `far_` those that lay beyond the wheel when they were scheduled.
-  std::vector<Event> near_;
-  std::vector<Event> far_;
-  std::vector<Node> nodes_;  ///< Node 0 ends a list.
-  std::uint32_t free_node_ = 0;
-  std::array<std::uint32_t, kSlots> wheel_{};
+  // `first_` and the heap `near_` hold every event up to the slot `cursor_`. Later ones wait
+  // unsorted in a wheel of slots, those beyond it in a wheel of eras, and the rest in the heap
+  // `far_`.
+  Event* first_ = nullptr;  ///< Null only when `near_` is empty too.
+  std::vector<Event*> near_;
+  std::vector<Event*> far_;
+  Event* spares_ = nullptr;
+  std::vector<std::vector<Event>> storage_;
+  std::array<Event*, kSlots> wheel_{};
   std::array<std::uint64_t, kSlots / 64> occupied_{};
   std::uint64_t occupied_words_ = 0;
+  std::array<Event*, kEras> eras_{};
+  std::uint64_t occupied_eras_ = 0;
   std::int64_t cursor_ = 0;
+  std::int64_t next_beyond_ = INT64_MAX;  ///< The first slot that `eras_` or `far_` may hold.
 
   Time now_{};
   Time limit_{};

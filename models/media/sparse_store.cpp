@@ -92,7 +92,7 @@ class SparseStore::Units {
   [[nodiscard]] const std::shared_ptr<const Recipe>& recipe() const { return recipe_; }
 
   void read(std::uint64_t offset, std::span<std::byte> data) const {
-    const auto found = changed_.find(offset / kUnit);
+    const auto found = changed_.empty() ? changed_.end() : changed_.find(offset / kUnit);
     const Entry entry = found == changed_.end() ? background(offset / kUnit) : found->second;
     if (entry < kDivided) return produce(entry, offset, data);
     for (std::uint64_t at = 0; at < data.size(); at += kSector) {

@@ -18,6 +18,16 @@ using models::pcie::Endpoint;
 /// A stream is served at most this often, which makes an event serve several commands.
 constexpr std::chrono::nanoseconds kBatchTime{500};
 constexpr std::chrono::microseconds kSamplePeriod{50};
+const int kAhead = getenv("A") ? atoi(getenv("A")) : 24;
+
+/// Asks for a cache line that the GPU has read, so that a later store need not wait for it.
+void prefetch_to_write(const void* line) {
+#ifdef __x86_64__
+  asm("prefetchw %0" ::"m"(*static_cast<const char*>(line)));
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
 
 }  // namespace
 
@@ -120,6 +130,11 @@ std::byte* HostPort::add_copy(Access& access, bool from_gpu) {
 
   std::byte* staging = ring_.staging + filled_ % CopyRing::kSlots * CopyRing::kSlotBytes;
   for (std::uint32_t at = 0; at < access.dma.bytes; at += CopyRing::kSlotBytes) {
+    const std::uint64_t later = (filled_ + kAhead) % CopyRing::kSlots;
+    if (kAhead) prefetch_to_write(&ring_.slots[later]);
+    for (std::uint32_t line = 0; kAhead && line < CopyRing::kSlotBytes; line += 64) {
+      prefetch_to_write(&ring_.staging[later * CopyRing::kSlotBytes + line]);
+    }
     CopyRing::Slot& slot = ring_.slots[filled_++ % CopyRing::kSlots];
     slot.copy = CopyRing::Slot::describe(
         access.memory + at, std::min(access.dma.bytes - at, CopyRing::kSlotBytes), from_gpu);

@@ -19,7 +19,7 @@ PacedDrive::PacedDrive(const Site& site)
 
 bool PacedDrive::catch_up(models::Time until) {
   // A thread that has fallen behind still publishes as it goes.
-  constexpr std::int64_t kEventsPerPublish = 32;
+  static const std::int64_t kEventsPerPublish = getenv("E") ? atoi(getenv("E")) : 32;
   bool worked = false;
   port_.poll(until);
   for (bool there = false; !there;) {
