@@ -46,6 +46,8 @@ void declare(Parameters& parameters, PmemConfig& config) {
   parameters.text(
       {"device", assumed, "In hil and hw: the DAX device or file, which writes change."},
       config.device);
+  parameters.flag({"overwrite", assumed, "Lets the loads of --path pmem write to that device."},
+                  config.overwrite);
 }
 
 }  // namespace peerlane::models

@@ -43,6 +43,7 @@ struct PmemConfig {
   Persist persist = Persist::write;
   std::string image;
   std::string device;
+  bool overwrite = false;
 
   // Programs set these.
   ByteSource first_contents;  ///< It outranks `image`.

@@ -7,9 +7,11 @@
 
 #include "drivers/errors.hpp"
 #include "models/core/words.hpp"
+#include "sim/backends/pmem.hpp"
 #include "sim/backends/simulated_machine.hpp"
 #include "sim/gds/engine.hpp"
 #include "sim/hil/hil_rig.hpp"
+#include "sim/results/amplification.hpp"
 #include "sim/results/usage.hpp"
 #include "sim/workload/stack_load.hpp"
 
@@ -48,6 +50,8 @@ const std::vector<Engine>& engines() {
       {"sim", "bounce", nullptr, gds::run_requests},
       {"hil", "gpu", open_hil_rig},
       {"hil", "cpu", open_hil_rig},
+      {"sim", "pmem", open_pmem_rig, run_pmem_path},
+      {"hil", "pmem", open_pmem_rig, run_pmem_path},
   };
   return table;
 }
@@ -78,6 +82,7 @@ Result measure(const RunOptions& options, const std::string& description,
   } catch (const DeviceError& error) {
     result.fail(error.what());
   }
+  report_write_amplification(result);
   if (result.bottleneck.resource.empty()) result.bottleneck = find_bottleneck(result);
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
@@ -88,6 +93,8 @@ Result measure(const RunOptions& options, const std::string& description,
 
 Result run_workload(const RunOptions& options, const Workload& workload) {
   const Engine& engine = find_engine(options);
+  if (options.path == "pmem" && (workload.needs_stack || options.recording.write))
+    throw InputError("--path pmem takes no cache and no threads' scripts, and records none");
   return measure(options, workload.description, [&](Result& result) {
     if (engine.run != nullptr && !workload.needs_stack && !options.recording.write)
       return engine.run(options, workload, result);

@@ -4,6 +4,7 @@
 
 #include "drivers/gpu/kernel.hpp"
 #include "drivers/nvme/client.hpp"
+#include "drivers/pmem/pmem.hpp"
 #include "sim/checks/scoreboard.hpp"
 #include "sim/workload/cached_client.hpp"
 #include "sim/workload/load_kernel.hpp"
@@ -166,16 +167,31 @@ class Worker {
     return CachedClient(*load_.cache).move(write, part_, part_end_ - part_, part_data());
   }
 
+  [[nodiscard]] PEERLANE_DEVICE bool on_pmem() const { return load_.pmem.handle != nullptr; }
+
+  [[nodiscard]] PEERLANE_DEVICE Status through_pmem(Operation operation) const {
+    const std::uint64_t length = part_end_ - part_;
+    const bool write = operation == Operation::write;
+    if (operation == Operation::read
+            ? !pmem::read(load_.pmem, part_, part_data(), length)
+            : write && !pmem::write(load_.pmem, part_, part_data(), length))
+      return Status::bad_request;
+    if (operation == Operation::flush || (write && load_.persist_writes)) pmem::persist(load_.pmem);
+    return Status::success;
+  }
+
   PEERLANE_DEVICE Status move_part() {
     const std::uint64_t length = part_end_ - part_;
     if (request_.operation == Operation::read) {
       read_ = scoreboard().begin_read();
       return timed([&] {
+        if (on_pmem()) return through_pmem(Operation::read);
         return cached() ? through_cache(false) : client_.read(part_, length, load_.buffer, frame_);
       });
     }
     const std::uint64_t ticket = scoreboard().begin_write(part_, length, write_number());
     const Status status = timed([&] {
+      if (on_pmem()) return through_pmem(Operation::write);
       return cached() ? through_cache(true) : client_.write(part_, length, load_.buffer, frame_);
     });
     if (status == Status::success) scoreboard().end_write(part_, length, ticket);
@@ -190,6 +206,7 @@ class Worker {
 
   /// A flush or a deallocate.
   PEERLANE_DEVICE Status maintain() {
+    if (on_pmem()) return timed([&] { return through_pmem(request_.operation); });
     if (request_.operation == Operation::flush)
       return timed([&] { return cached() ? CachedClient(*load_.cache).flush() : client_.flush(); });
     // A deallocate is only advice, which the cache does not take.

@@ -4,6 +4,7 @@
 
 #include "drivers/cache/drive_layout.hpp"
 #include "drivers/nvme/layout.hpp"
+#include "drivers/pmem/region.hpp"
 #include "sim/checks/scoreboard_layout.hpp"
 #include "sim/results/tally.hpp"
 #include "sim/workload/request.hpp"
@@ -50,6 +51,8 @@ struct LoadArguments {
   nvme::Volume volume;
   nvme::Buffer buffer;
   const cache::DriveView* cache;  ///< When set, requests go through it.
+  pmem::Region pmem;              ///< When set, requests go to it, and the volume has no drives.
+  bool persist_writes;            ///< Each write to it, and not only a flush, persists.
   const ScoreboardLayout* scoreboard;
   const JobPlan* jobs;  ///< In the order of their threads.
   std::uint32_t job_count;

@@ -7,6 +7,7 @@
 #include "drivers/errors.hpp"
 #include "models/core/units.hpp"
 #include "sim/backends/first_contents.hpp"
+#include "sim/backends/pmem.hpp"
 #include "sim/backends/stack.hpp"
 #include "sim/checks/scoreboard_host.hpp"
 #include "sim/workload/cache_report.hpp"
@@ -48,7 +49,8 @@ std::uint64_t frame_for(const Job& job, std::uint64_t block) {
 /// One launch of the kernel, and the host's side of its rings.
 class Pass {
  public:
-  Pass(Rig& rig, nvme::Array& array, const std::vector<Job>& jobs, LoadArguments arguments,
+  /// Persistent memory has no array.
+  Pass(Rig& rig, nvme::Array* array, const std::vector<Job>& jobs, LoadArguments arguments,
        const RunOptions& options)
       : rig_(rig),
         host_(rig.host()),
@@ -60,7 +62,7 @@ class Pass {
         state_(host_.allocate_array<LoadState>(1)) {
     std::uint64_t frames = 0;
     for (const Job& job : jobs) {
-      const std::uint64_t frame = frame_for(job, array.geometry().block_size);
+      const std::uint64_t frame = frame_for(job, arguments.volume.block_size);
       JobPlan plan{.state = states_.as<JobState>() + plans_.size(),
                    .synthetic = job.synthetic.value_or(Synthetic{}),
                    .requests = job.requests,
@@ -101,8 +103,11 @@ class Pass {
     const std::uint64_t lanes = warps == 0 ? kBlock : divide_up(threads_, warps);
     host_.start(gpu::Grid::covering(threads_, lanes > gpu::kWarpSize ? kBlock : lanes), arguments_);
     began_ = host_.now();
+    if (array_ == nullptr)
+      return await_pmem_kernels(
+          host_, [this] { tend(); }, &arguments_.state->stop);
     await_kernels(
-        rig_, array_, [this] { tend(); }, &arguments_.state->stop);
+        rig_, *array_, [this] { tend(); }, &arguments_.state->stop);
   }
 
   [[nodiscard]] std::vector<JobState> states() const {
@@ -143,7 +148,7 @@ class Pass {
 
   Rig& rig_;
   gpu::Host& host_;
-  nvme::Array& array_;
+  nvme::Array* array_;
   const std::vector<Job>& jobs_;
   LoadArguments arguments_;
   const RunOptions& options_;
@@ -191,7 +196,7 @@ LoadArguments make_arguments(nvme::Array& array, const std::vector<Job>& jobs,
   return arguments;
 }
 
-void read_back(Rig& rig, nvme::Array& array, std::vector<Job> jobs,
+void read_back(Rig& rig, nvme::Array* array, std::vector<Job> jobs,
                const std::vector<JobState>& states, LoadArguments arguments,
                const RunOptions& options, Result& result) {
   for (std::size_t i = 0; i < jobs.size(); ++i) {
@@ -215,6 +220,21 @@ void read_back(Rig& rig, nvme::Array& array, std::vector<Job> jobs,
       result.fail("reading back what was written failed");
   }
   result.checks.bytes_read_back = bytes;
+}
+
+std::vector<JobState> measure_pass(Rig& rig, nvme::Array* array, const std::vector<Job>& jobs,
+                                   const LoadArguments& arguments, const RunOptions& options,
+                                   Result& result) {
+  Pass pass(rig, array, jobs, arguments, options);
+  rig.begin_load();
+  pass.run();
+  rig.end_load(result);
+  std::vector<JobState> states = pass.states();
+  std::vector<const Tally*> tallies;
+  tallies.reserve(states.size());
+  for (const JobState& state : states) tallies.push_back(&state.tally);
+  report_jobs(jobs, tallies, result);
+  return states;
 }
 
 }  // namespace
@@ -265,21 +285,45 @@ void run_on_stack(Rig& rig, const RunOptions& options, const Workload& workload,
     arguments.scoreboard = scoreboard.layout();
     arguments.cache = cache.view();
 
-    Pass pass(rig, array, jobs, arguments, options);
-    rig.begin_load();
-    pass.run();
-    rig.end_load(result);
-    const std::vector<JobState> states = pass.states();
-    std::vector<const Tally*> tallies;
-    tallies.reserve(states.size());
-    for (const JobState& state : states) tallies.push_back(&state.tally);
-    report_jobs(jobs, tallies, result);
+    const std::vector<JobState> states =
+        measure_pass(rig, &array, jobs, arguments, options, result);
     result.set("drives", std::uint64_t{volume.drives});
     cache.finish(result);
     if (options.read_back && workload.writes && array.failure().empty())
-      read_back(rig, array, jobs, states, arguments, options, result);
+      read_back(rig, &array, jobs, states, arguments, options, result);
     scoreboard.report(result);
   });
+}
+
+void run_on_pmem(Rig& rig, const pmem::Region& region, const RunOptions& options,
+                 const Workload& workload, Result& result) {
+  const models::PmemConfig& config = options.machine.pmem;
+  const RigTraits traits = rig.traits();
+  const Geometry geometry{align_down(region.size, pmem::kAtomicUnit), pmem::kAtomicUnit, 1};
+  std::vector<Job> jobs = workload.plan(geometry, result.notes);
+  WriteBounds bounds;
+  std::uint64_t frames = 0;
+  for (Job& job : jobs) {
+    choose_threads(job, traits, geometry, result.notes);
+    bounds = {bounds.units + job.writes.units, bounds.wide + job.writes.wide};
+    frames += align_up(frame_for(job, geometry.block_size) * job.threads, nvme::kPageSize);
+  }
+  const gpu::Memory buffer = rig.host().allocate(frames, gpu::Location::device);
+  const bool zeros = traits.modelled && config.image.empty() && !config.first_contents;
+  const ScoreboardHost scoreboard(rig.host(), {0, traits.array.stripe, 1},
+                                  zeros ? ScoreboardLayout::kZeros : ScoreboardLayout::kUnknown,
+                                  bounds);
+  const LoadArguments arguments{
+      .volume = {.block_size = geometry.block_size, .queues_per_drive = 1},
+      .buffer = {.data = buffer.as<std::byte>()},
+      .pmem = region,
+      .persist_writes = config.persist == models::PmemConfig::Persist::write,
+      .scoreboard = scoreboard.layout(),
+      .first_write_number = traits.first_write_number};
+  const std::vector<JobState> states = measure_pass(rig, nullptr, jobs, arguments, options, result);
+  if (options.read_back && workload.writes)
+    read_back(rig, nullptr, jobs, states, arguments, options, result);
+  scoreboard.report(result);
 }
 
 }  // namespace peerlane::sim

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "drivers/pmem/region.hpp"
 #include "sim/backends/rig.hpp"
 #include "sim/backends/run_options.hpp"
 #include "sim/workload/job.hpp"
@@ -8,6 +9,10 @@ namespace peerlane::sim {
 
 /// Runs a workload through the I/O stack, as the kernel of load_kernel.cu, and checks every read.
 void run_on_stack(Rig& rig, const RunOptions& options, const Workload& workload, Result& result);
+
+/// The same on the rig's persistent memory.
+void run_on_pmem(Rig& rig, const pmem::Region& region, const RunOptions& options,
+                 const Workload& workload, Result& result);
 
 /// Puts the jobs' tallies into the result, for any engine. Each job has its depth and threads.
 void report_jobs(const std::vector<Job>& jobs, const std::vector<const Tally*>& tallies,
