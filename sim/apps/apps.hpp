@@ -47,6 +47,7 @@ struct SweepOptions {
   std::uint64_t bytes = 64 * kMiB;
   std::uint64_t run_bytes = 8 * kKiB;  ///< What a warp reads in a row.
   std::uint32_t passes = 1;
+  bool per_element = false;
   bool hot = false;  ///< One pass fills the cache first, and plain memory is read for comparison.
 };
 

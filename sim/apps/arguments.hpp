@@ -110,6 +110,7 @@ struct SweepArguments {
   AppView app;
   std::uint64_t address;
   Sweep sweep;
+  bool per_element;  ///< Each lane indexes the array for every word, and no warp holds a line.
 };
 
 /// The same on plain memory, for comparison.

@@ -245,7 +245,12 @@ __global__ void __launch_bounds__(128, 6) sweep_cache(const SweepArguments argum
   const AppCache cache = open_cache(arguments.app);
   const std::uint32_t bytes = cache.layout().line_bytes();
   std::uint64_t sum = 0;
+  const AppArray<std::uint64_t> words(cache, {arguments.address, arguments.sweep.bytes / 8});
   walk(crew, arguments.sweep, bytes, [&](std::uint64_t at) {
+    if (arguments.per_element) {
+      for (std::uint32_t i = crew.rank; i < bytes / 8; i += crew.size) sum += words[at / 8 + i];
+      return true;
+    }
     const cache::Pin line = cache.pin(arguments.address + at, cache::Access::read, crew.team);
     if (line) sum += sum_words(crew, line.data(), bytes);
     return static_cast<bool>(line);

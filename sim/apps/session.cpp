@@ -55,7 +55,7 @@ void Session::show_progress(double share) const {
 gpu::Grid Session::grid_for(std::uint64_t tasks) const {
   // A CPU has no lanes to share a task.
   if (rig_.traits().cpu) return gpu::Grid::covering(lesser<std::uint64_t>(threads_, tasks), 1);
-  return gpu::Grid::covering(lesser<std::uint64_t>(threads_, tasks * gpu::kWarpSize));
+  return gpu::Grid::covering(lesser(divide_up(threads_, gpu::kWarpSize), tasks) * gpu::kWarpSize);
 }
 
 void Session::await() {

@@ -58,6 +58,7 @@ sim::Result run_sweep(const sim::RunOptions& run, const AppOptions& app,
     arguments.sweep.sum = sums + 1;
     if (sweep.hot) session.launch(arguments, runs);
     arguments.sweep = {bytes, run_bytes, sweep.passes, sums};
+    arguments.per_element = sweep.per_element;
     session.measure([&] {
       session.launch(arguments, runs);
       return bytes * sweep.passes;

@@ -19,7 +19,7 @@ struct CachedApp {
 
   /// Call it after the application's own options.
   void add_options(Command& command, const std::string& threads = "4096 in sim, 65536 on a GPU") {
-    command.option("--threads", "N", "Threads of the kernel (" + threads + ")",
+    command.option("--threads", "N", "Threads, in whole warps (" + threads + ")",
                    [this](const std::string& text) {
                      app.threads = count_between(text, 1, sim::kMostThreads);
                    });
@@ -195,6 +195,7 @@ void add_cache_sweep(Command& group) {
                  [&](const std::string& text) { sweep.run_bytes = size_between(text, 1, kGiB); });
   command.option("--passes", "N", "How often it is read (1)",
                  [&](const std::string& text) { sweep.passes = count_between(text, 1, 10'000); });
+  command.flag("--per-element", "Look up every 8 bytes, and not every line", sweep.per_element);
   command.flag("--hot", "Fill a cache of the array's size first, and compare with plain memory",
                sweep.hot);
   cached.add_options(command);
