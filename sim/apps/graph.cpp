@@ -83,8 +83,8 @@ class GraphRows {
       const std::size_t start = line->find_first_not_of(" \t\",;|");
       if (start == std::string_view::npos) continue;
       const std::string_view text = line->substr(start);
-      if (text[0] == '#' || text[0] == '%' || text.starts_with("//")) continue;
-      if (!settled_) fields_.emplace(separator_in(text));
+      if (is_comment(text)) continue;
+      if (!settled_) fields_.emplace(separator_in(text, line->substr(0, start)));
       fields_->split(traces::trim(line->substr(0, line->find('#'))));
       return true;
     }
@@ -93,16 +93,36 @@ class GraphRows {
   void keep_separator() { settled_ = true; }
 
   [[nodiscard]] std::string_view field(std::size_t index) const { return (*fields_)[index]; }
+  /// The first column that has one of these names.
+  [[nodiscard]] std::optional<std::size_t> column(std::initializer_list<const char*> names) const {
+    for (std::size_t i = 0; i < fields_->size(); ++i) {
+      for (const char* name : names) {
+        if (traces::is_word(field(i), name)) return i;
+      }
+    }
+    return std::nullopt;
+  }
   [[nodiscard]] std::uint64_t whole(std::size_t index, std::string_view what) const {
     if (field(index).empty()) input_.fail(fmt::format("the {} is missing", what));
     return input_.whole(what, field(index));
   }
 
  private:
-  static char separator_in(std::string_view text) {
+  /// A spreadsheet's error in place of an id is no comment.
+  static bool is_comment(std::string_view text) {
+    for (const char* error : {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!"}) {
+      if (text.starts_with(error)) return false;
+    }
+    return text[0] == '#' || text[0] == '%' || text.starts_with("//");
+  }
+
+  /// `before` holds the empty cells that lead up to `text`.
+  static char separator_in(std::string_view text, std::string_view before) {
+    constexpr std::string_view kSeparators = ",;|";
+    if (const std::size_t at = before.find_first_of(kSeparators); at != std::string_view::npos)
+      return before[at];
     const std::size_t after = text.find_first_not_of(" \t\"", text.find_first_of(" \t\",;|"));
-    return after < text.size() &&
-                   std::string_view(",;|").find(text[after]) != std::string_view::npos
+    return after < text.size() && kSeparators.find(text[after]) != std::string_view::npos
                ? text[after]
                : ' ';
   }
@@ -118,15 +138,23 @@ void read_edge_list(traces::Input& input, bool directed, Graph& graph) {
     return !field.empty() && (traces::is_digit(field[0]) || field[0] == '-');
   };
   std::vector<std::uint64_t> ends;
+  std::pair<std::size_t, std::size_t> columns{0, 1};
   for (GraphRows rows(input); rows.next();) {
     if (ends.empty() && graph.notes.size() < kMostTitles && !has_number(rows.field(0)) &&
         !has_number(rows.field(1))) {
-      graph.notes.push_back(input.place() + " was passed over as a title or a header.");
+      const auto from = rows.column({"source", "src", "from", "source_id", "src_id", "fromnodeid"});
+      const auto to = rows.column(
+          {"target", "dst", "to", "dest", "destination", "target_id", "dst_id", "tonodeid"});
+      if (from && to) {
+        columns = {*from, *to};
+      } else {
+        graph.notes.push_back(input.place() + " was passed over as a title or a header.");
+      }
       continue;
     }
     rows.keep_separator();
-    ends.push_back(rows.whole(0, "source vertex"));
-    ends.push_back(rows.whole(1, "target vertex"));
+    ends.push_back(rows.whole(columns.first, "source vertex"));
+    ends.push_back(rows.whole(columns.second, "target vertex"));
   }
   if (ends.empty()) {
     throw traces::TraceError(
@@ -209,9 +237,8 @@ Graph read_graph(const std::string& path, bool directed) {
   Graph graph{.name = input.name()};
   const std::vector<std::string_view> lines = input.sample().lines;
   const bool matrix = std::any_of(lines.begin(), lines.end(), [](std::string_view line) {
-    const std::size_t start = line.find_first_not_of(" \t\"%");
-    return start != 0 && start < line.size() && line[start - 1] == '%' &&
-           traces::is_word(line.substr(start, 12), "matrixmarket");
+    return !line.starts_with('#') && !line.starts_with("% ") &&
+           traces::lower_case(line).find("%matrixmarket") != std::string::npos;
   });
   (matrix ? read_matrix : read_edge_list)(input, directed, graph);
   drop_repeats(graph);

@@ -1,6 +1,9 @@
 #include "sim/apps/session.hpp"
 
+#include <fmt/core.h>
+
 #include "sim/backends/engines.hpp"
+#include "sim/results/usage.hpp"
 #include "sim/workload/cache_report.hpp"
 
 namespace peerlane::apps {
@@ -73,6 +76,14 @@ void Session::measure(const std::function<std::uint64_t()>& load) {
   result.total = sim::Outcome::of(*tally);
   result.total.stages.clear();
   result.total.threads = threads_;
+  if (result.bottleneck.resource.empty()) result.bottleneck = sim::find_bottleneck(result);
+  if (result.bottleneck.resource == "requests in flight") {
+    result.bottleneck.explanation = fmt::format(
+        "The kernel, which keeps {:.1f} requests in flight on average. The busiest part is {}, "
+        "{:.0f}% busy.",
+        result.total.mean_in_flight, result.resources.front().name,
+        100 * result.bottleneck.utilization);
+  }
   sim::report_cache(storage.metadata(), wanted_bytes, result);
   // Prefetches that nobody asked for may still be in flight.
   storage.flush();

@@ -31,6 +31,7 @@ TEST(GraphFiles, OrdinaryFormsGiveTheSameEdges) {
            "# comment\r\n1\t2\r\n\r\n  2   3 # why\r\n3 3\r\n1 2",
            "\xEF\xBB\xBFsource,target,weight\n1,2,0.5\n,,\n2, 3,1\n",
            "My graph\n\"from\";\"to\"\n\"1\";\"2\"\n\"2\";\"3\"\n",
+           ",weight,Target,Source\n0,7,2,1\n1,7,3,2\n",
            "% sym unweighted\n1 2 0,5\r2 3 1,5\r",
            "%%MatrixMarket matrix coordinate real general\n% c\n\n3 3 2\n1 2 -1e3\n2 3 0\n",
            "%%matrixmarket MATRIX Coordinate Pattern General\r\n4 4 3\r\n1 2\r\n2 3\r\n4 4\r\n",
@@ -61,6 +62,8 @@ TEST(GraphFiles, AMalformedOneGetsItsLineAndCause) {
   for (const auto& refused : std::vector<std::pair<std::string, std::string>>{
            {"1 2\n3\n", "2: the target vertex is missing"},
            {"1 2\n\n3 x\n", "3: the target vertex is 'x'"},
+           {",2\n3,4\n", "1: the source vertex is missing"},
+           {"1,2\n#N/A,4\n", "2: the source vertex is missing"},
            {"-1 2\n", "1: the source vertex is '-1'"},
            {"1 2.5\n", "1: the target vertex is '2.5'"},
            {"1 2\na b\n", "2: the source vertex is 'a'"},
