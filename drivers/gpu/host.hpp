@@ -39,6 +39,9 @@ struct Grid {
 
   Dim3 blocks;
   Dim3 threads;  ///< In each block.
+  /// For each thread, as `nvcc --resource-usage` gives them. They limit how many blocks a simulated
+  /// GPU holds at once. Zero leaves them unstated.
+  std::uint32_t registers = 0;
 };
 
 /// The host's side of whatever runs kernels: a GPU, CPU threads, or a model of either. One thread
@@ -46,6 +49,11 @@ struct Grid {
 class Host {
  public:
   virtual ~Host() = default;
+
+  /// With several GPUs, device memory and launches are those of the selected one, at first 0.
+  virtual std::uint32_t devices() { return 1; }
+  virtual void select_device(std::uint32_t /*index*/) {}
+  virtual std::uint32_t selected_device() { return 0; }
 
   /// Throws InputError when the memory cannot hold that much.
   virtual Memory allocate(std::size_t bytes, Location location) = 0;

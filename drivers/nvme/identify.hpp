@@ -29,7 +29,9 @@ struct IdentifyController {
   std::uint16_t fuses;
   std::uint8_t fna;
   std::uint8_t vwc;
-  std::array<std::uint8_t, 3570> bytes_526;
+  std::array<std::uint8_t, 10> bytes_526;
+  std::uint32_t sgls;  ///< 1 when SGLs are supported at any alignment.
+  std::array<std::uint8_t, 3556> bytes_540;
 };
 static_assert(sizeof(IdentifyController) == 4096 && offsetof(IdentifyController, mdts) == 77 &&
               offsetof(IdentifyController, sqes) == 512 &&

@@ -31,6 +31,13 @@ inline constexpr std::uint32_t kCsts = 0x1c;
 inline constexpr std::uint32_t kAqa = 0x24;
 inline constexpr std::uint32_t kAsq = 0x28;
 inline constexpr std::uint32_t kAcq = 0x30;
+inline constexpr std::uint32_t kCmbloc = 0x38;
+inline constexpr std::uint32_t kCmbsz = 0x3c;
+inline constexpr std::uint32_t kCmbmsc = 0x50;
+inline constexpr std::uint32_t kPmrcap = 0xe00;
+inline constexpr std::uint32_t kPmrctl = 0xe04;
+inline constexpr std::uint32_t kPmrsts = 0xe08;
+inline constexpr std::uint32_t kPmrmsc = 0xe14;
 inline constexpr std::uint32_t kDoorbells = 0x1000;
 
 constexpr std::uint32_t sq_doorbell(QueueId queue, unsigned dstrd) {
@@ -44,11 +51,14 @@ constexpr std::uint32_t cq_doorbell(QueueId queue, unsigned dstrd) {
 namespace cap {
 inline constexpr Field kMqes{0, 16};  ///< The most entries in an I/O queue, less one.
 inline constexpr Field kCqr{16, 1};
-inline constexpr Field kTo{24, 8};  ///< In units of 500 ms.
+inline constexpr Field kWeightedRoundRobin{17, 1};  ///< In AMS.
+inline constexpr Field kTo{24, 8};                  ///< In units of 500 ms.
 inline constexpr Field kDstrd{32, 4};
 inline constexpr Field kNvmCommandSet{37, 1};
 inline constexpr Field kMpsmin{48, 4};
 inline constexpr Field kMpsmax{52, 4};
+inline constexpr Field kPmrs{56, 1};
+inline constexpr Field kCmbs{57, 1};
 }  // namespace cap
 
 namespace cc {
@@ -72,6 +82,28 @@ namespace aqa {
 inline constexpr Field kAsqs{0, 12};
 inline constexpr Field kAcqs{16, 12};
 }  // namespace aqa
+
+/// CMBMSC and PMRMSC. The bits from 12 up are the address at which the controller finds the memory.
+namespace msc {
+inline constexpr Field kCre{0, 1};  ///< Shows CMBLOC and CMBSZ.
+inline constexpr Field kCmse{1, 1};
+}  // namespace msc
+
+namespace cmbloc {
+inline constexpr Field kOfst{12, 20};  ///< In the unit of CMBSZ.
+}  // namespace cmbloc
+
+namespace cmbsz {
+inline constexpr std::uint32_t kEveryUse = 0x1f;  ///< SQS, CQS, LISTS, RDS and WDS.
+inline constexpr Field kSz{12, 20};               ///< In 4 KiB while SZU is zero.
+}  // namespace cmbsz
+
+namespace pmr {
+/// PMRCAP: read and write data, BAR 4, a read of PMRSTS as the write barrier, and CMSS.
+inline constexpr std::uint32_t kCapabilities = 3U << 3 | 4U << 5 | 2U << 10 | 1U << 24;
+inline constexpr Field kEn{0, 1};    ///< In PMRCTL.
+inline constexpr Field kNrdy{8, 1};  ///< In PMRSTS.
+}  // namespace pmr
 
 /// The entry sizes as CC and Identify give them: powers of two.
 inline constexpr unsigned kCommandShift = 6;

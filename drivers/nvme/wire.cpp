@@ -24,6 +24,14 @@ const char* describe(Status status) {
       return "Invalid Namespace or Format";
     case Status::command_sequence_error:
       return "Command Sequence Error";
+    case Status::invalid_sgl_segment:
+      return "Invalid SGL Segment Descriptor";
+    case Status::invalid_sgl_count:
+      return "Invalid Number of SGL Descriptors";
+    case Status::data_sgl_length_invalid:
+      return "Data SGL Length Invalid";
+    case Status::sgl_type_invalid:
+      return "SGL Descriptor Type Invalid";
     case Status::prp_offset_invalid:
       return "PRP Offset Invalid";
     case Status::lba_out_of_range:

@@ -37,11 +37,28 @@ enum class IoOpcode : std::uint8_t {
 
 enum class Cns : std::uint8_t { name_space = 0, controller = 1, active_namespaces = 2 };
 
+inline constexpr std::uint32_t kFeatureArbitration = 0x01;
 inline constexpr std::uint32_t kFeatureNumberOfQueues = 0x07;
 inline constexpr std::uint32_t kQueueContiguous = 1;   ///< PC, in CDW11 of a queue's creation.
 inline constexpr std::uint32_t kDeallocate = 1U << 2;  ///< AD, in CDW11 of Dataset Management.
 inline constexpr std::uint32_t kForceUnitAccess = 1U << 30;  ///< FUA, in CDW12 of a read or write.
 inline constexpr std::uint32_t kAllNamespaces = 0xffffffff;
+
+/// PSDT, in a command's flags: the data pointer is an SglDescriptor, and not two PRP entries.
+inline constexpr std::uint8_t kUsesSgl = 0x40;
+
+/// QPRIO, in bits 2:1 of CDW11 of a submission queue's creation.
+enum class Priority : std::uint8_t { urgent, high, medium, low };
+
+enum class SglType : std::uint8_t { data_block = 0x00, segment = 0x20, last_segment = 0x30 };
+
+struct SglDescriptor {
+  BusAddress address{};
+  std::uint32_t length = 0;
+  std::uint8_t reserved[3] = {};
+  SglType type{};
+};
+static_assert(sizeof(SglDescriptor) == 16);
 
 /// A submission queue entry.
 struct alignas(16) Command {
@@ -87,6 +104,10 @@ enum class Status : std::uint16_t {
   aborted_by_sq_deletion = 0x008,
   invalid_namespace = 0x00b,
   command_sequence_error = 0x00c,
+  invalid_sgl_segment = 0x00d,
+  invalid_sgl_count = 0x00e,
+  data_sgl_length_invalid = 0x00f,
+  sgl_type_invalid = 0x011,
   prp_offset_invalid = 0x013,
   lba_out_of_range = 0x080,
   completion_queue_invalid = 0x100,

@@ -50,6 +50,25 @@ class Level {
   double sum_ = 0;
 };
 
+/// A condition that holds work up, and how long it has held.
+class Stall {
+ public:
+  void set(Time now, bool holds) {
+    if (holds == holds_) return;
+    if (holds_) before_ += now - since_;
+    holds_ = holds;
+    since_ = now;
+  }
+
+  [[nodiscard]] bool holds() const { return holds_; }
+  [[nodiscard]] Time total(Time now) const { return before_ + (holds_ ? now - since_ : Time{}); }
+
+ private:
+  bool holds_ = false;
+  Time since_{};
+  Time before_{};
+};
+
 /// Quantities that only grow. A report reads them before and after a load. Reading changes nothing.
 class Meters {
  public:
@@ -57,6 +76,7 @@ class Meters {
     resource,  ///< Seconds for which something that can limit throughput was busy.
     stage,     ///< Seconds that commands spent in one stage, summed over them.
     counter,
+    stall,  ///< Seconds for which work was held up by one cause.
   };
   struct Meter {
     Kind kind;
@@ -69,6 +89,10 @@ class Meters {
   void add(const std::string& owner, std::string name, const Server& server) {
     add({Kind::resource, owner, std::move(name),
          [&server](Time now) { return to_seconds(server.busy(now)); }});
+  }
+  void add(const std::string& owner, std::string name, const Stall& stall) {
+    add({Kind::stall, owner, std::move(name),
+         [&stall](Time now) { return to_seconds(stall.total(now)); }});
   }
   void add(const std::string& owner, std::string name, const std::uint64_t& counter) {
     add({Kind::counter, owner, std::move(name),

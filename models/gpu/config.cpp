@@ -13,8 +13,26 @@ void declare(Parameters& parameters, GpuConfig& config) {
                    gpu.threads_per_multiprocessor, 32, 4096);
   parameters.count({"blocks_per_multiprocessor", datasheet, "The most that are resident."},
                    gpu.blocks_per_multiprocessor, 1, 128);
-  parameters.size({"memory", datasheet, "All of it can be mapped for peers."}, gpu.memory, kMiB,
-                  512 * kGiB);
+  parameters.count({"registers_per_multiprocessor", datasheet, "Shared by its resident threads."},
+                   gpu.registers_per_multiprocessor, 1024, 1U << 20);
+  parameters.size({"memory", datasheet, "Device memory."}, gpu.memory, kMiB, 512 * kGiB);
+  parameters.size({"bar1", datasheet, "How much of it can be mapped for peers at once."},
+                  config.bar1, kMiB, 1024 * kGiB);
+  parameters.bandwidth({"memory_bandwidth", datasheet, "For the traffic that kernels state."},
+                       gpu.memory_bandwidth);
+  CopyConfig& copy = config.copy;
+  parameters.count({"copy_engines", datasheet, "The most copies under way at once."}, copy.engines,
+                   1, 1024);
+  parameters.time(
+      {"copy_setup_time", fitted, "From a copy's issue until its first request leaves."},
+      copy.setup);
+  parameters.time(
+      {"copy_in_interval", fitted, "The least time between the issue of two copies to the GPU."},
+      copy.inward_interval);
+  parameters.time({"copy_out_interval", fitted, "The same from the GPU."}, copy.outward_interval);
+  parameters.bandwidth({"copy_staging_bandwidth", assumed,
+                        "For a card that also moves each whole copy within itself."},
+                       copy.staging);
   parameters.size({"stack_size", assumed,
                    "Of the fiber that runs one thread. Only what is touched costs memory."},
                   gpu.stack_size, 16 * kKiB, 16 * kMiB);

@@ -11,7 +11,9 @@ struct ProcessorConfig {
   std::uint32_t multiprocessors = 108;
   std::uint32_t threads_per_multiprocessor = 2048;
   std::uint32_t blocks_per_multiprocessor = 32;
+  std::uint32_t registers_per_multiprocessor = 65536;
   std::uint64_t memory = 80 * kGiB;
+  Rate memory_bandwidth{1935e9};
   std::uint64_t stack_size = 32 * kKiB;
   Time launch = 4us;
   Time load = 155ns;
@@ -30,10 +32,20 @@ struct ProcessorConfig {
   bool host_atomics = false;
 };
 
+struct CopyConfig {
+  std::uint32_t engines = 3;
+  Time setup = 1750ns;
+  Time inward_interval = 2860ns;
+  Time outward_interval = 2860ns;
+  Rate staging{1e14};
+};
+
 struct GpuConfig {
   pcie::LinkConfig link;
   pcie::EndpointConfig endpoint{.read_latency = 400ns, .write_latency = 150ns};
   ProcessorConfig processor;
+  CopyConfig copy;
+  std::uint64_t bar1 = 128 * kGiB;
 };
 
 void declare(Parameters& parameters, GpuConfig& config);

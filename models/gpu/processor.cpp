@@ -36,10 +36,31 @@ Processor::Processor(const Site& site, const ProcessorConfig& config, std::uint3
       rank_seed_(site.context.random(site.endpoint.name()).next()),
       cores_(cores),
       stacks_(config.stack_size) {
+  site.context.meters.add(endpoint_.name(), "memory", memory_);
+  site.context.meters.add(endpoint_.name(), "blocks: no room on a multiprocessor", not_resident_);
+  site.context.meters.add(endpoint_.name(), "compute_ns", computed_ns_);
   for (std::uint32_t i = 0; i < cores; ++i) {
     site.context.meters.add({Meters::Kind::resource, endpoint_.name(), fmt::format("core {}", i),
                              [&core = cores_[i]](Time) { return to_seconds(core.busy); }});
   }
+}
+
+std::uint64_t Processor::blocks_per_multiprocessor(gpu::Grid grid) const {
+  // A warp gets its registers in units of 256, from one of the multiprocessor's four quarters.
+  constexpr std::uint64_t kUnit = 256;
+  constexpr std::uint64_t kQuarters = 4;
+  std::uint64_t warps = config_.threads_per_multiprocessor / gpu::kWarpSize;
+  if (grid.registers != 0 && cores_.empty()) {
+    const std::uint64_t each = align_up(std::uint64_t{grid.registers} * gpu::kWarpSize, kUnit);
+    warps = std::min(warps, config_.registers_per_multiprocessor / kQuarters / each * kQuarters);
+  }
+  const std::uint64_t blocks = warps / divide_up(grid.threads.count(), gpu::kWarpSize);
+  if (blocks == 0) {
+    throw InputError(fmt::format(
+        "a block of {} threads with {} registers each does not fit on a multiprocessor of {}",
+        grid.threads.count(), grid.registers, endpoint_.name()));
+  }
+  return std::min<std::uint64_t>(blocks, config_.blocks_per_multiprocessor);
 }
 
 void Processor::launch(const gpu::Kernel& kernel, gpu::Grid grid, const void* arguments) {
@@ -51,16 +72,14 @@ void Processor::launch(const gpu::Kernel& kernel, gpu::Grid grid, const void* ar
                     grid.blocks.count(), grid.threads.count(), largest));
   }
   runs_.push_back({kernel.sim, gpu::reserve_pages(kernel.argument_bytes), grid.blocks, grid.threads,
-                   launches_++});
+                   launches_++, blocks_per_multiprocessor(grid)});
   std::memcpy(runs_.back().arguments.get(), arguments, kernel.argument_bytes);
   if (runs_.size() == 1) events_.at<&Processor::start_run>(events_.now() + config_.launch, *this);
 }
 
 void Processor::start_run() {
   KernelRun& run = runs_.front();
-  const std::uint64_t each = std::min<std::uint64_t>(
-      config_.blocks_per_multiprocessor,
-      config_.threads_per_multiprocessor / align_up(run.threads.count(), gpu::kWarpSize));
+  const std::uint64_t each = run.blocks_per_multiprocessor;
   const std::uint64_t resident = cores_.empty()
                                      ? std::min(run.blocks.count(), each * config_.multiprocessors)
                                      : run.blocks.count();
@@ -70,6 +89,7 @@ void Processor::start_run() {
 void Processor::start_block(KernelRun& run, std::uint32_t multiprocessor) {
   Block& block = blocks_.take();
   const std::uint64_t number = run.started_blocks++;
+  not_resident_.set(events_.now(), run.started_blocks < run.blocks.count());
   block.run = &run;
   block.multiprocessor = multiprocessor;
   block.live = run.threads.count();
@@ -145,12 +165,14 @@ void Processor::end_thread(Thread& thread) {
 }
 
 void Processor::park(Thread& thread, Thread::State state) {
+  if (state == Thread::State::watching) begin_polling(thread);
   thread.state = state;
   leave_core(thread);
   thread.fiber.suspend();
 }
 
 void Processor::unpark(Thread& thread, Time time) {
+  if (thread.state == Thread::State::watching) time = end_polling(thread, time);
   thread.state = Thread::State::runnable;
   thread.clock = std::max(thread.clock, time);
   if (Core* core = thread.core) {

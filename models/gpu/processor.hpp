@@ -4,6 +4,7 @@
 #include <list>
 
 #include "drivers/gpu/host.hpp"
+#include "drivers/gpu/work.hpp"
 #include "models/gpu/config.hpp"
 #include "models/gpu/thread.hpp"
 #include "models/host/memory.hpp"
@@ -12,8 +13,8 @@ namespace peerlane::models {
 
 /// A GPU, or the host's cores, running kernels as one fiber a thread.
 ///
-/// Only atomics, fences, register stores, waits and synchronisation take time. Arithmetic, plain
-/// loads and stores, caches and the issue of instructions take none, and polling makes no traffic.
+/// Atomics, fences, register stores, waits and synchronisation take time. Arithmetic and plain
+/// accesses take only what the kernel states (drivers/gpu/work.hpp).
 class Processor {
  public:
   /// The parts of the machine that a processor touches.
@@ -64,6 +65,10 @@ class Processor {
     thread.fiber.suspend();
   }
 
+  // work.cpp these,
+  void compute(Thread& thread, Time time);
+  void traffic(Thread& thread, const void* start, std::uint64_t bytes, gpu::Direction direction);
+
   // and collectives.cpp these.
   gpu::Votes barrier(Thread& thread, bool vote);
   gpu::Lanes gather(Thread& thread, std::uint32_t mask, std::uint64_t value);
@@ -71,6 +76,7 @@ class Processor {
 
  private:
   static void run_threads(void* thread);
+  [[nodiscard]] std::uint64_t blocks_per_multiprocessor(gpu::Grid grid) const;
   void start_run();
   void start_block(KernelRun& run, std::uint32_t multiprocessor);
   void end_thread(Thread& thread);
@@ -92,6 +98,10 @@ class Processor {
   void ring_alarm(Thread& thread);
   void end_sleep(Thread& thread);
 
+  void begin_polling(Thread& thread);
+  /// When the thread goes on, which would be at `seen` if it had polled without a gap.
+  Time end_polling(Thread& thread, Time seen);
+
   void release_barrier(Block& block);
   void release_lanes(Warp& warp, std::uint32_t mask);
   void count_lanes(Warp& warp);
@@ -111,6 +121,9 @@ class Processor {
   Pool<Block> blocks_;
   Pool<Thread> threads_;
   FlatMap<Time> atomics_;  ///< When each contended word is free again.
+  Server memory_;
+  Stall not_resident_;
+  std::uint64_t computed_ns_ = 0;
   std::exception_ptr failure_;
 };
 

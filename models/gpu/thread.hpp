@@ -21,6 +21,7 @@ struct KernelRun {
   gpu::Dim3 blocks;
   gpu::Dim3 threads;
   std::uint64_t number = 0;  ///< Among the processor's launches.
+  std::uint64_t blocks_per_multiprocessor = 0;
   std::uint64_t started_blocks = 0;
   std::uint64_t finished_blocks = 0;
 };
@@ -86,6 +87,8 @@ struct Thread {
   Time deadline = kNever;
   Time alarm = kNever;  ///< When its pending alarm event is due.
   std::array<Waiter, 2> waiters;
+  Time poll_period{};            ///< One round of polls. Zero when it costs nothing.
+  std::uint32_t host_polls = 0;  ///< Reads a second that it makes over the link.
   std::uint32_t lane_mask = 0;
   std::uint64_t offered = 0;  ///< To a barrier or a warp operation.
   void* answer = nullptr;     ///< Where that operation's result goes.

@@ -22,12 +22,13 @@ static_assert(kScatter * kGather == 1);
 }  // namespace
 
 BusMemory::BusMemory(Context& context, WatchTable& watches, pcie::Endpoint& endpoint,
-                     std::uint64_t capacity, std::uint64_t page_size)
+                     std::uint64_t capacity, std::uint64_t page_size, std::uint64_t aperture)
     : context_(context),
       watches_(watches),
       name_(endpoint.name()),
       capacity_(capacity),
       page_size_(page_size),
+      aperture_(aperture),
       window_(endpoint.claim(kWindowPages * page_size, *this)) {}
 
 std::shared_ptr<std::byte> BusMemory::allocate(std::uint64_t bytes) {
@@ -45,19 +46,46 @@ std::shared_ptr<std::byte> BusMemory::allocate(std::uint64_t bytes) {
   allocations_.insert(
       std::partition_point(allocations_.begin(), allocations_.end(),
                            [&](const Allocation& one) { return one.start < start; }),
-      {start, bytes, memory});
+      {start, bytes, memory, allocated_++});
   return memory;
 }
 
-bool BusMemory::holds(const void* pointer) const {
+const BusMemory::Allocation* BusMemory::find(const void* pointer) const {
   const auto address = reinterpret_cast<std::uintptr_t>(pointer);
   const auto found =
       std::partition_point(allocations_.begin(), allocations_.end(),
                            [&](const Allocation& one) { return one.start + one.bytes <= address; });
-  return found != allocations_.end() && found->start <= address && !found->alive.expired();
+  return found != allocations_.end() && found->start <= address && !found->alive.expired()
+             ? &*found
+             : nullptr;
+}
+
+BusAddress BusMemory::nominal_address(const void* pointer) const {
+  constexpr std::uint64_t kBeyondWindows = std::uint64_t{1} << 63;
+  const Allocation& allocation = *find(pointer);
+  return BusAddress{kBeyondWindows + (allocation.number << 40) +
+                    (reinterpret_cast<std::uintptr_t>(pointer) - allocation.start)};
+}
+
+std::shared_ptr<void> BusMemory::take_aperture(const gpu::Memory& memory) {
+  auto* allocation = const_cast<Allocation*>(find(memory.bytes.get()));
+  if (allocation == nullptr) return nullptr;
+  if (std::shared_ptr<void> part = allocation->mapped.lock()) return part;
+  const std::uint64_t bytes = align_up(allocation->bytes, page_size_);
+  if (bytes > aperture_ - *mapped_bytes_) {
+    throw InputError(fmt::format(
+        "{} can map {} for peers (gpu.bar1), {} of it free, and the run needs {} more", name_,
+        format_size(aperture_), format_size(aperture_ - *mapped_bytes_), format_size(bytes)));
+  }
+  *mapped_bytes_ += bytes;
+  std::shared_ptr<void> part(mapped_bytes_.get(),
+                             [total = mapped_bytes_, bytes](void*) { *total -= bytes; });
+  allocation->mapped = part;
+  return part;
 }
 
 nvme::DmaMapping BusMemory::map(const gpu::Memory& memory) {
+  const std::shared_ptr<void> part = take_aperture(memory);
   nvme::DmaMapping mapping{page_size_};
   const std::size_t first = pages_->size();
   const std::uint64_t size = align_up(memory.size, nvme::kPageSize);
@@ -68,7 +96,7 @@ nvme::DmaMapping BusMemory::map(const gpu::Memory& memory) {
     pages_->emplace_back(memory.bytes.get() + at, std::min(page_size_, size - at));
   }
   mapping.lease = {nullptr,
-                   [pages = pages_, first, end = pages_->size(), held = memory.bytes](void*) {
+                   [pages = pages_, first, end = pages_->size(), held = memory.bytes, part](void*) {
                      for (std::size_t page = first; page < end; ++page) (*pages)[page] = {};
                    }};
   return mapping;

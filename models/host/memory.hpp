@@ -18,13 +18,17 @@ class WatchTable;
 /// contiguous pages, or outlasts its mapping, hits nothing and is reported.
 class BusMemory : private pcie::Target {
  public:
+  /// At most `aperture` bytes can be mapped at once.
   BusMemory(Context& context, WatchTable& watches, pcie::Endpoint& endpoint, std::uint64_t capacity,
-            std::uint64_t page_size);
+            std::uint64_t page_size, std::uint64_t aperture = ~std::uint64_t{0});
 
   [[nodiscard]] std::uint64_t page_size() const { return page_size_; }
   /// Throws InputError beyond the capacity. The allocation may outlast this object.
   std::shared_ptr<std::byte> allocate(std::uint64_t bytes);
-  [[nodiscard]] bool holds(const void* pointer) const;
+  [[nodiscard]] bool holds(const void* pointer) const { return find(pointer) != nullptr; }
+  /// An address for Transfer::timing_only that stands for a place which it holds.
+  [[nodiscard]] BusAddress nominal_address(const void* pointer) const;
+  /// Throws InputError beyond the aperture.
   nvme::DmaMapping map(const gpu::Memory& memory);
 
  private:
@@ -32,9 +36,13 @@ class BusMemory : private pcie::Target {
     std::uintptr_t start;
     std::uint64_t bytes;
     std::weak_ptr<std::byte> alive;
+    std::uint64_t number;
+    std::weak_ptr<void> mapped;  ///< Its mappings share one part of the aperture.
   };
   using Pages = std::vector<std::span<std::byte>>;
 
+  [[nodiscard]] const Allocation* find(const void* pointer) const;
+  std::shared_ptr<void> take_aperture(const gpu::Memory& memory);
   bool read(const pcie::Endpoint& requester, BusAddress address,
             std::span<std::byte> data) override;
   bool write(const pcie::Endpoint& requester, BusAddress address,
@@ -48,6 +56,9 @@ class BusMemory : private pcie::Target {
   std::string name_;
   std::uint64_t capacity_;
   std::uint64_t page_size_;
+  std::uint64_t aperture_;
+  std::uint64_t allocated_ = 0;
+  std::shared_ptr<std::uint64_t> mapped_bytes_ = std::make_shared<std::uint64_t>();
   BusAddress window_;
   std::vector<Allocation> allocations_;  ///< In ascending order.
   /// In the order of their mapping. An unmapped one is empty. Leases may outlast this object.

@@ -31,6 +31,23 @@ void ModelHost::transact(pcie::Endpoint& endpoint, bool write, BusAddress addres
   }
 }
 
+BusMemory& ModelHost::memory_of(const gpu::Memory& allocation) const {
+  for (const Device& device : devices_) {
+    if (device.memory->holds(allocation.bytes.get())) return *device.memory;
+  }
+  return memory(allocation.location);
+}
+
+void ModelHost::select_device(std::uint32_t index) {
+  if (index >= devices_.size()) throw InputError("there is no GPU " + std::to_string(index));
+  selected_ = index;
+}
+
+bool ModelHost::running() {
+  return std::any_of(devices_.begin(), devices_.end(),
+                     [](const Device& device) { return device.processor->running(); });
+}
+
 gpu::Memory ModelHost::allocate(std::size_t bytes, gpu::Location location) {
   if (!running())
     std::erase_if(allocations_, [](const auto& held) { return held.use_count() == 1; });
@@ -53,12 +70,14 @@ void ModelHost::read(void* to, const void* from, std::size_t bytes) {
 void ModelHost::signal(std::uint64_t* word, std::uint64_t value, gpu::Location location) {
   *word = value;
   if (probe() != nullptr) probe()->host_wrote(word, sizeof(*word));
-  if (location == gpu::Location::device && value != 0) processor_.cancel_waits(word);
+  if (location == gpu::Location::device && value != 0) {
+    for (const Device& device : devices_) device.processor->cancel_waits(word);
+  }
   watches_.written(word, sizeof(*word));
 }
 
 void ModelHost::launch(const gpu::Kernel& kernel, gpu::Grid grid, const void* arguments) {
-  processor_.launch(kernel, grid, arguments);
+  devices_[selected_].processor->launch(kernel, grid, arguments);
 }
 
 Nanoseconds ModelHost::now() {
@@ -69,8 +88,13 @@ void ModelHost::idle(Nanoseconds limit) {
   Context& context = simulation_.context();
   const Time until = limit > kLongestRun ? kNever : to_time(now() + limit);
   if (until == kNever && !running()) return;
-  if (simulation_.run(until, kEventsPerTurn) || processor_.recheck_waits()) return;
-  const std::string waits = processor_.describe_waits();
+  if (simulation_.run(until, kEventsPerTurn)) return;
+  std::string waits;
+  for (const Device& device : devices_) {
+    if (device.processor->recheck_waits()) return;
+    if (device.processor->running())
+      waits += (waits.empty() ? "" : "; ") + device.processor->describe_waits();
+  }
   context.violation("liveness.deadlock", waits);
   throw DeviceError("the kernel can never end: " + waits);
 }

@@ -14,34 +14,48 @@ class ModelHost : public gpu::Host {
             BusMemory& device_memory, BusMemory& host_memory)
       : simulation_(simulation),
         watches_(watches),
-        processor_(processor),
-        device_memory_(device_memory),
+        devices_{{&processor, &device_memory}},
         host_memory_(host_memory) {}
 
   [[nodiscard]] BusMemory& memory(gpu::Location location) const {
-    return location == gpu::Location::host ? host_memory_ : device_memory_;
+    return location == gpu::Location::host ? host_memory_ : *devices_[selected_].memory;
+  }
+  /// The memory that holds an allocation, whichever device is selected.
+  [[nodiscard]] BusMemory& memory_of(const gpu::Memory& allocation) const;
+  void add_device(Processor& processor, BusMemory& memory) {
+    devices_.push_back({&processor, &memory});
   }
   [[nodiscard]] Probe* probe() const { return simulation_.context().probe; }
   /// Runs a transfer from `endpoint` to its end.
   void transact(pcie::Endpoint& endpoint, bool write, BusAddress address,
                 std::span<std::byte> data);
 
+  std::uint32_t devices() override { return devices_.size(); }
+  void select_device(std::uint32_t index) override;
+  std::uint32_t selected_device() override { return selected_; }
   gpu::Memory allocate(std::size_t bytes, gpu::Location location) override;
   void write(void* to, const void* from, std::size_t bytes) override;
   void read(void* to, const void* from, std::size_t bytes) override;
   void signal(std::uint64_t* word, std::uint64_t value, gpu::Location location) override;
   void launch(const gpu::Kernel& kernel, gpu::Grid grid, const void* arguments) override;
-  bool running() override { return processor_.running(); }
-  bool orders_peer_writes() override { return processor_.config().ordered_peer_writes; }
+  bool running() override;
+  bool orders_peer_writes() override {
+    return devices_[selected_].processor->config().ordered_peer_writes;
+  }
   Nanoseconds now() override;
   /// Throws DeviceError when there is no limit and nothing can ever wake a waiting kernel.
   void idle(Nanoseconds limit) override;
 
  private:
+  struct Device {
+    Processor* processor;
+    BusMemory* memory;
+  };
+
   Simulation& simulation_;
   WatchTable& watches_;
-  Processor& processor_;
-  BusMemory& device_memory_;
+  std::vector<Device> devices_;
+  std::uint32_t selected_ = 0;
   BusMemory& host_memory_;
   std::vector<std::shared_ptr<std::byte>>
       allocations_;  ///< They outlast the kernels that may use them.
@@ -66,7 +80,7 @@ class ModelFunction : public nvme::PciFunction {
     return host_.memory(location).page_size();
   }
   nvme::DmaMapping map(const gpu::Memory& memory) override {
-    nvme::DmaMapping mapping = host_.memory(memory.location).map(memory);
+    nvme::DmaMapping mapping = host_.memory_of(memory).map(memory);
     if (host_.probe() != nullptr) host_.probe()->mapped(name_, memory, mapping);
     return mapping;
   }

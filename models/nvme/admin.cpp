@@ -69,16 +69,17 @@ void Admin::identify(const Command& command) {
       page.ver = kVersion;
       page.sqes = nvme::kCommandShift << 4 | nvme::kCommandShift;
       page.cqes = nvme::kCompletionShift << 4 | nvme::kCompletionShift;
-      page.nn = 1;
+      page.nn = config_.namespaces;
+      page.sgls = config_.sgl ? 1 : 0;
       page.oncs = nvme::IdentifyController::kDatasetManagement;
       // Bits 2:1 say that a Flush may name all namespaces.
       page.vwc = 0b110 | (media_.volatile_cache() ? 1 : 0);
       return reply(page);
     }
     case nvme::Cns::name_space: {
-      if (command.nsid != Executor::kNamespace) return finish(command, Status::invalid_namespace);
+      if (!config_.has_namespace(command.nsid)) return finish(command, Status::invalid_namespace);
       nvme::IdentifyNamespace page{};
-      page.nsze = page.ncap = page.nuse = config_.capacity / config_.block_size;
+      page.nsze = page.ncap = page.nuse = config_.namespace_blocks();
       page.dlfeat = nvme::IdentifyNamespace::kReadsZeros;
       page.lbaf[0].lbads = std::countr_zero(config_.block_size);
       return reply(page);
@@ -86,13 +87,22 @@ void Admin::identify(const Command& command) {
     case nvme::Cns::active_namespaces: {
       if (command.nsid >= nvme::kAllNamespaces - 1)
         return finish(command, Status::invalid_namespace);
-      return reply(std::array<std::uint32_t, 1024>{command.nsid == 0 ? Executor::kNamespace : 0});
+      std::array<std::uint32_t, 1024> later{};
+      for (std::uint32_t nsid = command.nsid + 1; nsid <= config_.namespaces; ++nsid)
+        later[nsid - command.nsid - 1] = nsid;
+      return reply(later);
     }
   }
   finish(command, Status::invalid_field);
 }
 
 void Admin::features(const Command& command) {
+  if ((command.cdw10 & 0xff) == nvme::kFeatureArbitration) {
+    if (static_cast<AdminOpcode>(command.opc) == AdminOpcode::get_features)
+      return finish(command, Status::success, queues_.arbitration());
+    queues_.set_arbitration(command.cdw11);
+    return finish(command, Status::success);
+  }
   if ((command.cdw10 & 0xff) != nvme::kFeatureNumberOfQueues)
     return finish(command, Status::invalid_field);
   if (static_cast<AdminOpcode>(command.opc) == AdminOpcode::set_features) {
@@ -125,7 +135,8 @@ void Admin::create_sq(const Command& command) {
     return finish(command, Status::completion_queue_invalid);
   const Status status = check_new_queue(command, queues_.has_sq(queue_of(command)));
   if (status == Status::success)
-    queues_.create_sq(queue_of(command), command.prp1, entries_of(command), cq);
+    queues_.create_sq(queue_of(command), command.prp1, entries_of(command), cq,
+                      static_cast<nvme::Priority>(command.cdw11 >> 1 & 3));
   finish(command, status);
 }
 

@@ -10,7 +10,7 @@ void declare(Parameters& parameters, DriveConfig& config) {
   declare(parameters, config.link);
   declare(parameters, config.endpoint);
   parameters.text({"model", datasheet, "The name that Identify gives."}, controller.model);
-  parameters.size({"capacity", datasheet, "Of the namespace, rounded down to whole blocks."},
+  parameters.size({"capacity", datasheet, "Of all namespaces, rounded down to whole blocks."},
                   controller.capacity, 64 * kKiB, kGiB * kMiB);
   parameters.binary_size({"block_size", datasheet, "The logical block."}, controller.block_size,
                          512, 64 * kKiB);
@@ -36,6 +36,24 @@ void declare(Parameters& parameters, DriveConfig& config) {
                   controller.command_time);
   parameters.time({"ready_time", assumed, "From CC.EN until CSTS.RDY follows."},
                   controller.ready_time);
+  parameters.count(
+      {"namespaces", datasheet, "Equal shares of the capacity. The stack uses the first."},
+      controller.namespaces, 1, 1024);
+  parameters.flag({"weighted_arbitration", datasheet,
+                   "Offers weighted round robin with an urgent class (CAP.AMS)."},
+                  controller.weighted_arbitration);
+  parameters.flag({"sgl", datasheet, "Takes scatter gather lists in I/O commands."},
+                  controller.sgl);
+  parameters.flag({"relaxed_ordering", assumed,
+                   "The payload that it reads may pass writes that wait for credits."},
+                  controller.relaxed_ordering);
+  parameters.size({"cmb_size", datasheet, "Of the controller memory buffer."}, controller.cmb_size,
+                  0, 2 * kGiB);
+  parameters.size(
+      {"pmr_size", datasheet, "Of the persistent memory region, rounded up to a power of two."},
+      controller.pmr_size, 0, 64 * kGiB);
+  parameters.time({"memory_latency", assumed, "The controller's own access to either."},
+                  controller.memory_latency);
   config.media->declare(parameters);
 }
 

@@ -24,6 +24,19 @@ struct ControllerConfig {
   std::uint64_t data_window = 32 * kKiB;
   Time command_time = 200ns;
   Time ready_time = 50us;
+  std::uint32_t namespaces = 1;
+  bool weighted_arbitration = false;
+  bool sgl = false;
+  bool relaxed_ordering = false;
+  std::uint64_t cmb_size = 0;
+  std::uint64_t pmr_size = 0;
+  Time memory_latency = 100ns;
+
+  /// The namespaces have equal shares of the capacity, in the order of their ids.
+  [[nodiscard]] std::uint64_t namespace_blocks() const {
+    return capacity / block_size / namespaces;
+  }
+  [[nodiscard]] bool has_namespace(std::uint32_t nsid) const { return nsid - 1 < namespaces; }
 };
 
 struct DriveConfig {

@@ -22,11 +22,24 @@ NvmeController::NvmeController(Context& context, const std::string& name, const 
       media_(config.media->build(
           {context, name, align_down(config_.capacity, config_.block_size), contents})),
       tap_(context.probe == nullptr ? nullptr : &context.probe->tap(*this, name, config_, port)),
-      queues_(context, name, config_, tap_ == nullptr ? port : *tap_, *this),
-      executor_(context, name, config_, tap_ == nullptr ? port : *tap_, *media_, queues_),
+      memory_(config_.cmb_size + config_.pmr_size == 0
+                  ? nullptr
+                  : std::make_unique<ControllerMemory>(context, config_, bar_size(),
+                                                       tap_ == nullptr ? port : *tap_)),
+      queues_(context, name, config_, inner_port(port), *this),
+      executor_(context, name, config_, inner_port(port), *media_, queues_),
       admin_("PEERLANE-" + name, config_, *media_, queues_, executor_),
-      cap_low_(cap::kMqes(config_.max_queue_entries - 1) | cap::kCqr(1) | cap::kTo(20)),
-      cap_high_((cap::kDstrd(config_.doorbell_stride) | cap::kNvmCommandSet(1)) >> 32) {}
+      cap_low_(cap::kMqes(config_.max_queue_entries - 1) | cap::kCqr(1) | cap::kTo(20) |
+               cap::kWeightedRoundRobin(config_.weighted_arbitration ? 1 : 0)),
+      cap_high_((cap::kDstrd(config_.doorbell_stride) | cap::kNvmCommandSet(1) |
+                 cap::kPmrs(config_.pmr_size != 0 ? 1 : 0) |
+                 cap::kCmbs(config_.cmb_size != 0 ? 1 : 0)) >>
+                32) {}
+
+DmaPort& NvmeController::inner_port(DmaPort& bus) const {
+  if (memory_) return *memory_;
+  return tap_ == nullptr ? bus : *tap_;
+}
 
 std::uint64_t NvmeController::bar_size() const {
   return reg::kDoorbells +
@@ -56,13 +69,15 @@ const NvmeController::Register* NvmeController::find_register(std::uint64_t offs
 
 std::uint32_t NvmeController::read_register(std::uint64_t offset) {
   const Register* found = find_register(offset);
-  const std::uint32_t value = found == nullptr ? 0 : this->*found->value;
+  std::uint32_t value = found == nullptr ? 0 : this->*found->value;
+  if (memory_) value = memory_->read_register(offset).value_or(value);
   return tap_ == nullptr ? value : tap_->register_read(offset, value);
 }
 
 void NvmeController::write_register(std::uint64_t offset, std::uint32_t value) {
   if (tap_ != nullptr && !tap_->register_write(offset, value)) return;
   if (offset >= reg::kDoorbells) return ring(offset - reg::kDoorbells, value);
+  if (memory_ && memory_->write_register(offset, value)) return;
   const Register* found = find_register(offset);
   if (found == nullptr || !found->writable) {
     return context_.violation(
@@ -124,6 +139,7 @@ void NvmeController::settle() {
   if (!queues_.idle() || !executor_.idle()) {
     return context_.events.at<&NvmeController::settle>(context_.now() + 10us, *this);
   }
+  if (memory_ && std::exchange(used_, false)) memory_->reset();
   csts_ = 0;
   if (cc::kEn.of(cc_) != 0) enable();
 }
@@ -138,16 +154,18 @@ void NvmeController::enable() {
     problem = "an admin queue does not start on a page (ASQ, ACQ)";
   if (cc::kMps.of(cc_) != 0) problem = "the page size is not 4 KiB (CC.MPS)";
   if (cc::kCss.of(cc_) != 0) problem = "the command set is not NVM (CC.CSS)";
-  if (cc::kAms.of(cc_) != 0) problem = "the arbitration is not round robin (CC.AMS)";
+  if (cc::kAms.of(cc_) > cap::kWeightedRoundRobin.of(cap_low_))
+    problem = "it does not offer that arbitration (CC.AMS)";
   if (problem != nullptr) {
     context_.violation("register.enable", fmt::format("{} was enabled, but {}", name_, problem));
     return fail();
   }
+  queues_.set_weighted(cc::kAms.of(cc_) != 0);
   queues_.create_cq(nvme::QueueId::admin, BusAddress{acq}, aqa::kAcqs.of(aqa_) + 1);
   queues_.create_sq(nvme::QueueId::admin, BusAddress{asq}, aqa::kAsqs.of(aqa_) + 1,
                     nvme::QueueId::admin);
   executor_.set_stopped(false);
-  running_ = true;
+  running_ = used_ = true;
   csts_ = csts::kRdy(1);
 }
 

@@ -1,14 +1,15 @@
 #pragma once
 
 #include "models/nvme/admin.hpp"
+#include "models/nvme/controller_memory.hpp"
 
 namespace peerlane::models {
 
-/// An NVMe controller with one namespace, as its registers show it. It knows no clock but its
+/// An NVMe controller, as its registers show it. It knows no clock but its
 /// context's, and no bus but its port, so the simulator and `hil` run the very same code.
 ///
-/// It leaves out interrupts, log pages, metadata, fused commands, every feature but the number of
-/// queues, and memory pages other than 4 KiB.
+/// It leaves out interrupts, log pages, metadata, fused commands, every feature but arbitration and
+/// the number of queues, and memory pages other than 4 KiB.
 class NvmeController : private QueueEngine::Client {
  public:
   /// `config` and `contents` outlast the controller.
@@ -18,6 +19,8 @@ class NvmeController : private QueueEngine::Client {
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] std::uint64_t bar_size() const;
   [[nodiscard]] Media& media() const { return *media_; }
+  /// Null when it has neither a CMB nor a PMR.
+  [[nodiscard]] ControllerMemory* memory() const { return memory_.get(); }
 
   /// Whole 32-bit registers, by their offset in BAR 0.
   std::uint32_t read_register(std::uint64_t offset);
@@ -48,6 +51,8 @@ class NvmeController : private QueueEngine::Client {
 
   static const Register* find_register(std::uint64_t offset);
 
+  /// What the controller's parts reach the bus through.
+  DmaPort& inner_port(DmaPort& bus) const;
   void ring(std::uint64_t offset, std::uint32_t value);
   void configure(std::uint32_t before);
   void enable();
@@ -60,10 +65,12 @@ class NvmeController : private QueueEngine::Client {
   const ControllerConfig& config_;
   std::unique_ptr<Media> media_;
   DriveTap* tap_;
+  std::unique_ptr<ControllerMemory> memory_;
   QueueEngine queues_;
   Executor executor_;
   Admin admin_;
   bool running_ = false;
+  bool used_ = false;  ///< It has run since its last reset ended.
   Shutdown shutdown_{*this};
 
   std::uint32_t cap_low_;

@@ -5,11 +5,21 @@ namespace peerlane::models {
 using nvme::IoOpcode;
 using nvme::Status;
 
+namespace {
+
+Status prp_status(bool aligned) {
+  return aligned ? Status::success : Status::prp_offset_invalid;
+}
+
+}  // namespace
+
 Executor::Executor(Context& context, const std::string& name, const ControllerConfig& config,
                    DmaPort& port, Media& media, QueueEngine& queues)
     : context_(context), config_(config), port_(port), media_(media), queues_(queues) {
   Meters& meters = context.meters;
   meters.add(name, "controller", processor_);
+  meters.add(name, "receiving: data window full", inbound_.window_full);
+  meters.add(name, "sending: data window full", outbound_.window_full);
   const double* seconds = stage_seconds_.data();
   for (const char* stage : {"controller", "media", "transfer"}) {
     meters.add({Meters::Kind::stage, name, stage, [total = seconds++](Time) { return *total; }});
@@ -43,7 +53,7 @@ void Executor::execute(nvme::QueueId queue, const nvme::Command& command) {
   } else if (execution.kind == MediaJob::Kind::flush) {
     media_.start(execution, execution.since);
   } else {
-    walk(execution, execution.pages.start(command, execution.bytes));
+    start_walk(execution);
   }
 }
 
@@ -51,21 +61,28 @@ void Executor::reply(const nvme::Command& command, std::span<const std::byte> da
   Execution& execution = begin(nvme::QueueId::admin, command);
   execution.bytes = data.size();
   execution.staging.assign(data.begin(), data.end());
-  walk(execution, execution.pages.start(command, execution.bytes));
+  start_walk(execution);
 }
 
 bool Executor::within_namespace(nvme::Lba first, std::uint64_t blocks) const {
-  const std::uint64_t size = config_.capacity / config_.block_size;
+  const std::uint64_t size = config_.namespace_blocks();
   return static_cast<std::uint64_t>(first) <= size &&
          blocks <= size - static_cast<std::uint64_t>(first);
+}
+
+std::uint64_t Executor::offset_of(const nvme::Command& command, nvme::Lba block) const {
+  const std::uint64_t first =
+      command.nsid == 1 ? 0 : (command.nsid - 1) * config_.namespace_blocks();
+  return (first + static_cast<std::uint64_t>(block)) * config_.block_size;
 }
 
 Status Executor::decode(Execution& execution) const {
   const nvme::Command& command = execution.command;
   const auto opcode = static_cast<IoOpcode>(command.opc);
   const bool all = opcode == IoOpcode::flush && command.nsid == nvme::kAllNamespaces;
-  if (command.nsid != kNamespace && !all) return Status::invalid_namespace;
-  if (command.flags != 0) return Status::invalid_field;
+  if (!config_.has_namespace(command.nsid) && !all) return Status::invalid_namespace;
+  if (command.flags != 0 && !(config_.sgl && command.flags == nvme::kUsesSgl))
+    return Status::invalid_field;
   execution.force_unit_access = false;
   switch (opcode) {
     case IoOpcode::flush:
@@ -80,26 +97,34 @@ Status Executor::decode(Execution& execution) const {
     case IoOpcode::write:
       execution.kind = opcode == IoOpcode::read ? MediaJob::Kind::read : MediaJob::Kind::write;
       execution.force_unit_access = (command.cdw12 & nvme::kForceUnitAccess) != 0;
-      execution.offset = static_cast<std::uint64_t>(command.slba()) * config_.block_size;
+      execution.offset = offset_of(command, command.slba());
       execution.bytes = execution.length = command.blocks() * config_.block_size;
       if (execution.bytes > config_.max_transfer) return Status::invalid_field;
       if (!within_namespace(command.slba(), command.blocks())) return Status::lba_out_of_range;
       // A block is read and written whole, so one that spans pages cannot go straight through.
-      if (((raw(command.prp1) | nvme::kPageSize) & (config_.block_size - 1)) != 0)
+      if (execution.scattered() ||
+          ((raw(command.prp1) | nvme::kPageSize) & (config_.block_size - 1)) != 0)
         execution.staging.resize(execution.bytes);
       return Status::success;
   }
   return Status::invalid_opcode;
 }
 
-void Executor::walk(Execution& execution, bool aligned) {
-  if (!aligned && execution.status == Status::success)
-    execution.status = Status::prp_offset_invalid;
+void Executor::start_walk(Execution& execution) {
+  walk(execution, execution.scattered()
+                      ? execution.list.start(execution.command, execution.bytes)
+                      : prp_status(execution.pages.start(execution.command, execution.bytes)));
+}
+
+void Executor::walk(Execution& execution, Status status) {
+  if (execution.status == Status::success) execution.status = status;
+  const bool scattered = execution.scattered();
   const Time ready = std::max(context_.now(), execution.since);
   if (execution.status != Status::success || stopped_) {
     context_.events.at<&Executor::finish>(ready, *this, execution);
-  } else if (!execution.pages.complete()) {
-    const PrpWalk::Piece list = execution.pages.next_list();
+  } else if (scattered ? !execution.list.complete() : !execution.pages.complete()) {
+    const PrpWalk::Piece list =
+        scattered ? execution.list.next_list() : execution.pages.next_list();
     port_.read({Dma::Purpose::prp_list, list.address, list.bytes, &execution, kListTag});
   } else if (execution.queue == nvme::QueueId::admin) {
     outbound_.line.push(execution);
@@ -114,7 +139,9 @@ void Executor::walk(Execution& execution, bool aligned) {
 
 void Executor::Execution::dma_done(std::uint32_t tag, std::span<const std::byte> data, bool ok) {
   if (!ok) status = Status::data_transfer_error;
-  if (tag == kListTag) return executor.walk(*this, pages.add_list(data));
+  if (tag == kListTag)
+    return executor.walk(*this,
+                         scattered() ? list.add_list(data) : prp_status(pages.add_list(data)));
   executor.receive(*this, tag, data, ok);
 }
 
@@ -133,13 +160,14 @@ void Executor::pull_data() {
       if (execution.arrived == execution.bytes) finish(execution);
       continue;
     }
-    const PrpWalk::Piece piece = execution.pages.piece_at(execution.started);
+    const PrpWalk::Piece piece = execution.piece();
     port_.read({Dma::Purpose::payload, piece.address, piece.bytes, &execution,
                 static_cast<std::uint32_t>(execution.started)});
     inbound_.bytes += piece.bytes;
     execution.started += piece.bytes;
     if (execution.started == execution.bytes) inbound_.line.pop();
   }
+  inbound_.window_full.set(context_.now(), !inbound_.line.empty());
 }
 
 void Executor::receive(Execution& execution, std::uint64_t offset, std::span<const std::byte> data,
@@ -174,10 +202,9 @@ Status Executor::discard_ranges(Execution& execution) {
   for (const nvme::DsmRange& range : ranges) {
     if (!within_namespace(range.slba, range.blocks)) return Status::lba_out_of_range;
   }
-  execution.offset = static_cast<std::uint64_t>(ranges[0].slba) * config_.block_size;
+  execution.offset = offset_of(execution.command, ranges[0].slba);
   for (const nvme::DsmRange& range : ranges) {
-    media_.discard(static_cast<std::uint64_t>(range.slba) * config_.block_size,
-                   range.blocks * config_.block_size);
+    media_.discard(offset_of(execution.command, range.slba), range.blocks * config_.block_size);
     execution.length += range.blocks * config_.block_size;
   }
   return Status::success;
@@ -196,7 +223,7 @@ void Executor::push_data() {
   while (!outbound_.line.empty() && (stopped_ || outbound_.bytes < config_.data_window)) {
     Execution& execution = outbound_.line.front();
     if (!stopped_) {
-      const PrpWalk::Piece piece = execution.pages.piece_at(execution.started);
+      const PrpWalk::Piece piece = execution.piece();
       const std::span<std::byte> data =
           port_.prepare_write({Dma::Purpose::payload, piece.address, piece.bytes, this});
       if (execution.staging.empty()) {
@@ -214,6 +241,7 @@ void Executor::push_data() {
     end_stage(execution, Stage::transfer, context_.now());
     finish(execution);
   }
+  outbound_.window_full.set(context_.now(), !outbound_.line.empty());
 }
 
 void Executor::dma_done(std::uint32_t /*tag*/, std::span<const std::byte> data, bool /*ok*/) {

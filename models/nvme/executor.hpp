@@ -4,16 +4,14 @@
 #include <vector>
 
 #include "models/media/media.hpp"
-#include "models/nvme/prp_walk.hpp"
 #include "models/nvme/queue_engine.hpp"
+#include "models/nvme/sgl_walk.hpp"
 
 namespace peerlane::models {
 
 /// Carries out I/O commands: checks them, moves their data and gives the media its jobs.
 class Executor : private DmaListener {
  public:
-  static constexpr std::uint32_t kNamespace = 1;
-
   Executor(Context& context, const std::string& name, const ControllerConfig& config, DmaPort& port,
            Media& media, QueueEngine& queues);
 
@@ -34,11 +32,17 @@ class Executor : private DmaListener {
     void media_done() override { executor.after_media(*this); }
     void dma_done(std::uint32_t tag, std::span<const std::byte> data, bool ok) override;
 
+    [[nodiscard]] bool scattered() const { return command.flags != 0; }
+    [[nodiscard]] PrpWalk::Piece piece() const {
+      return scattered() ? list.piece_at(started) : pages.piece_at(started);
+    }
+
     Executor& executor;
     Execution* next = nullptr;
     nvme::QueueId queue{};
     nvme::Command command;
     PrpWalk pages;
+    SglWalk list;             ///< In place of `pages` when it is scattered.
     std::uint64_t bytes = 0;  ///< Of data, of which so many were asked for and have arrived:
     std::uint64_t started = 0;
     std::uint64_t arrived = 0;
@@ -51,6 +55,7 @@ class Executor : private DmaListener {
   struct Lane {
     Line<Execution> line;
     std::uint64_t bytes = 0;  ///< On the bus.
+    Stall window_full;
   };
 
   static constexpr std::uint32_t kListTag = ~std::uint32_t{0};
@@ -58,7 +63,9 @@ class Executor : private DmaListener {
   Execution& begin(nvme::QueueId queue, const nvme::Command& command);
   nvme::Status decode(Execution& execution) const;
   [[nodiscard]] bool within_namespace(nvme::Lba first, std::uint64_t blocks) const;
-  void walk(Execution& execution, bool aligned);
+  [[nodiscard]] std::uint64_t offset_of(const nvme::Command& command, nvme::Lba block) const;
+  void start_walk(Execution& execution);
+  void walk(Execution& execution, nvme::Status status);
   void queue_inbound(Execution& execution);
   void pull_data();
   void receive(Execution& execution, std::uint64_t offset, std::span<const std::byte> data,

@@ -22,20 +22,26 @@ QueueEngine::QueueEngine(Context& context, std::string name, const ControllerCon
       cqs_(config.max_queues + 1) {
   context.meters.add(
       {Meters::Kind::stage, name_, "queued", [this](Time now) { return unfetched_.total(now); }});
+  context.meters.add(name_, "fetching: no room for commands", no_room_);
+  context.meters.add(name_, "posting: completion queue full", cq_full_);
 }
 
 void QueueEngine::create_cq(QueueId id, BusAddress base, std::uint32_t entries) {
   cq(id) = {{base, entries}};
 }
 
-void QueueEngine::create_sq(QueueId id, BusAddress base, std::uint32_t entries, QueueId cq) {
+void QueueEngine::create_sq(QueueId id, BusAddress base, std::uint32_t entries, QueueId cq,
+                            nvme::Priority priority) {
   Sq& queue = sq(id);
   static_cast<Ring&>(queue) = {base, entries};
   queue.id = id;
   queue.cq = cq;
+  queue.priority = weighted_ ? priority : nvme::Priority::urgent;
 }
 
 void QueueEngine::delete_cq(QueueId id) {
+  blocked_ -= cq(id).blocked.size();
+  cq_full_.set(context_.now(), blocked_ != 0);
   cq(id) = {};
 }
 
@@ -74,7 +80,8 @@ bool QueueEngine::has_io_queues() const {
 
 void QueueEngine::stop() {
   for (Sq& queue : sqs_) drop_unfetched(queue);
-  for (Cq& queue : cqs_) queue = {};
+  for (std::size_t id = 0; id < cqs_.size(); ++id) delete_cq(static_cast<QueueId>(id));
+  arbitration_ = kUnlimitedBurst;
 }
 
 bool QueueEngine::check_doorbell(const Ring* ring, const char* kind, QueueId id,
@@ -123,39 +130,64 @@ void QueueEngine::ring_cq(QueueId id, std::uint32_t head) {
                     name_, static_cast<unsigned>(id), queue.head, head, queue.tail));
   }
   queue.head = head;
+  blocked_ -= queue.blocked.size();
   for (const Completion& completion : std::exchange(queue.blocked, {})) post(queue, completion);
+  cq_full_.set(context_.now(), blocked_ != 0);
 }
 
 void QueueEngine::ask_turn(Sq& queue) {
   if (queue.in_turn || queue.used() == 0) return;
   queue.in_turn = true;
   // The admin queue does not wait for room, so that a full controller still answers.
-  if (queue.id == QueueId::admin) return fetch(queue, 1);
-  turns_.push(queue);
+  if (queue.id == QueueId::admin) {
+    fetch(queue, 1);
+  } else {
+    turns_[static_cast<std::size_t>(queue.priority)].push(queue);
+  }
+}
+
+/// The class whose turn it is, or the number of classes when no queue waits.
+std::size_t QueueEngine::next_class() {
+  if (!turns_[0].empty()) return 0;
+  for (bool waiting = weighted_; std::exchange(waiting, false);) {
+    for (std::size_t i = 1; i < turns_.size(); ++i) {
+      if (!turns_[i].empty() && shares_[i] != 0) return i;
+      waiting = waiting || !turns_[i].empty();
+    }
+    for (std::size_t i = 1; waiting && i < turns_.size(); ++i)
+      shares_[i] = (arbitration_ >> 8 * (turns_.size() - i) & 0xff) + 1;
+  }
+  return turns_.size();
 }
 
 void QueueEngine::take_turns() {
   // Waiting for room for a burst saves requests, and costs nothing while so many commands are held.
-  const std::uint32_t burst = std::min(config_.fetch_burst, (config_.max_commands + 3) / 4);
-  while (!turns_.empty() &&
-         commands_ + std::min(burst, turns_.front().used()) <= config_.max_commands) {
-    fetch(turns_.pop(), burst);
+  std::uint32_t burst = std::min(config_.fetch_burst, (config_.max_commands + 3) / 4);
+  if ((arbitration_ & 7) != kUnlimitedBurst) burst = std::min(burst, 1U << (arbitration_ & 7));
+  for (std::size_t turn = 0; (turn = next_class()) != turns_.size();) {
+    const std::uint32_t most = turn == 0 ? burst : std::min(burst, shares_[turn]);
+    if (commands_ + std::min(most, turns_[turn].front().used()) > config_.max_commands)
+      return no_room_.set(context_.now(), true);
+    const std::uint32_t count = fetch(turns_[turn].pop(), most);
+    if (turn != 0) shares_[turn] -= count;
   }
+  no_room_.set(context_.now(), false);
 }
 
-void QueueEngine::fetch(Sq& queue, std::uint32_t most) {
+std::uint32_t QueueEngine::fetch(Sq& queue, std::uint32_t most) {
   const BusAddress address = queue.base + queue.head * sizeof(Command);
   const std::uint32_t in_page =
       (nvme::kPageSize - raw(address) % nvme::kPageSize) / sizeof(Command);
   const std::uint32_t count = std::min({most, queue.used(), queue.entries - queue.head, in_page});
   if (count == 0) {
     queue.in_turn = false;
-    return;
+    return 0;
   }
   commands_ += count;
   queue.commands += count;
   port_.read({Dma::Purpose::commands, address, static_cast<std::uint32_t>(count * sizeof(Command)),
               this, static_cast<std::uint32_t>(queue.id)});
+  return count;
 }
 
 void QueueEngine::dma_done(std::uint32_t tag, std::span<const std::byte> data, bool ok) {
@@ -200,7 +232,11 @@ void QueueEngine::retire(Sq& queue, std::uint32_t commands) {
 }
 
 void QueueEngine::post(Cq& queue, Completion completion) {
-  if (queue.used() + 1 == queue.entries) return queue.blocked.push_back(completion);
+  if (queue.used() + 1 == queue.entries) {
+    ++blocked_;
+    cq_full_.set(context_.now(), true);
+    return queue.blocked.push_back(completion);
+  }
   completion.sqhd = sq(completion.sqid).head;
   if (queue.phase) completion.dw3 |= Completion::kPhase;
   ++posting_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <vector>
 
@@ -11,7 +12,7 @@
 
 namespace peerlane::models {
 
-/// The controller's side of the queues: doorbells, round-robin fetching, and posting completions.
+/// The controller's side of the queues: doorbells, arbitration, fetching, and posting completions.
 class QueueEngine : private DmaListener {
  public:
   class Client {
@@ -28,7 +29,8 @@ class QueueEngine : private DmaListener {
 
   // The callers have checked the ids.
   void create_cq(nvme::QueueId id, BusAddress base, std::uint32_t entries);
-  void create_sq(nvme::QueueId id, BusAddress base, std::uint32_t entries, nvme::QueueId cq);
+  void create_sq(nvme::QueueId id, BusAddress base, std::uint32_t entries, nvme::QueueId cq,
+                 nvme::Priority priority = nvme::Priority::urgent);
   void delete_cq(nvme::QueueId id);
   /// Drops the commands that were not fetched, and calls `then` once the others have completed.
   void delete_sq(nvme::QueueId id, std::function<void()> then);
@@ -36,6 +38,13 @@ class QueueEngine : private DmaListener {
   [[nodiscard]] bool has_cq(nvme::QueueId id) const;
   [[nodiscard]] bool cq_in_use(nvme::QueueId id) const;
   [[nodiscard]] bool has_io_queues() const;
+
+  /// Under plain round robin, a queue's priority has no effect. Set it before any queue exists.
+  void set_weighted(bool weighted) { weighted_ = weighted; }
+  /// The Arbitration feature: the burst as a power of two in bits 2:0, and from bit 8 on a byte
+  /// each for the low, medium and high class, which is one less than its commands in a round.
+  void set_arbitration(std::uint32_t value) { arbitration_ = value & 0xffffff07; }
+  [[nodiscard]] std::uint32_t arbitration() const { return arbitration_; }
 
   void ring_sq(nvme::QueueId id, std::uint32_t tail);
   void ring_cq(nvme::QueueId id, std::uint32_t head);
@@ -62,6 +71,7 @@ class QueueEngine : private DmaListener {
     Sq* next = nullptr;
     nvme::QueueId id{};
     nvme::QueueId cq{};
+    nvme::Priority priority{};
     bool in_turn = false;        ///< It waits for its turn, or is being fetched from.
     std::uint32_t commands = 0;  ///< Being fetched or executed.
     std::function<void()> deleted;
@@ -71,6 +81,7 @@ class QueueEngine : private DmaListener {
     std::vector<nvme::Completion> blocked;  ///< They wait for the head to move.
   };
 
+  static constexpr std::uint32_t kUnlimitedBurst = 7;
   /// A fetch has the queue's id for its tag.
   static constexpr std::uint32_t kPostTag = 1U << 16;
 
@@ -79,7 +90,9 @@ class QueueEngine : private DmaListener {
   bool check_doorbell(const Ring* ring, const char* kind, nvme::QueueId id, std::uint32_t value);
   void ask_turn(Sq& queue);
   void take_turns();
-  void fetch(Sq& queue, std::uint32_t most);
+  std::size_t next_class();
+  /// Returns how many commands it fetches.
+  std::uint32_t fetch(Sq& queue, std::uint32_t most);
   void dma_done(std::uint32_t tag, std::span<const std::byte> data, bool ok) override;
   void retire(Sq& queue, std::uint32_t commands);
   void drop_unfetched(Sq& queue);
@@ -92,7 +105,13 @@ class QueueEngine : private DmaListener {
   Client& client_;
   std::vector<Sq> sqs_;
   std::vector<Cq> cqs_;
-  Line<Sq> turns_;
+  std::array<Line<Sq>, 4> turns_;          ///< By priority.
+  std::array<std::uint32_t, 4> shares_{};  ///< What each weighted class has left of this round.
+  bool weighted_ = false;
+  std::uint32_t arbitration_ = kUnlimitedBurst;
+  Stall no_room_;
+  Stall cq_full_;
+  std::uint32_t blocked_ = 0;   ///< Completions, over all queues.
   std::uint32_t commands_ = 0;  ///< Being fetched or executed.
   std::uint32_t posting_ = 0;
   Level unfetched_;

@@ -1,19 +1,40 @@
 #include "models/pcie/channel.hpp"
 
-#include "models/pcie/endpoint.hpp"
+#include <cmath>
+
+#include "models/pcie/fabric.hpp"
+#include "models/pcie/iommu.hpp"
 
 namespace peerlane::models::pcie {
 
 Channel::Channel(Context& context, Rate rate, Time latency, std::uint32_t credits)
-    : events_(context.events), rate_(rate), latency_(latency) {
+    : events_(context.events), full_rate_(rate), rate_(rate), latency_(latency) {
   for (Credits& kind : credits_) kind.free = credits;
+}
+
+void Channel::damage_bits(double error_rate, Time replay, Random random) {
+  bytes_per_error_ = 1 / (8 * error_rate);
+  random_ = random;
+  replay_ = replay;
+  next_error_ = static_cast<std::uint64_t>(std::min(bytes_per_error_ * random_.fraction(), 1e18));
+}
+
+void Channel::add_background(std::int64_t bytes_per_second) {
+  background_ += bytes_per_second;
+  const double full = full_rate_.per_second();
+  rate_ = Rate(std::max(full / 2, full - static_cast<double>(background_)));
 }
 
 void Channel::offer(Train& train) {
   Input& input = inputs_[train.hop->input];
   // An input that was idle has saved up no turns.
-  if (input.trains.empty()) input.turn = std::max(input.turn, turn_);
-  input.trains.push(train);
+  if (input.waiting == 0) input.turn = std::max(input.turn, turn_);
+  if (Time retry = kNever;
+      waiting_ == 0 && wire_.free_at() <= events_.now() && has_credits(train, retry))
+    return transmit(input, train);
+  train.arrival = arrivals_++;
+  input.lines[static_cast<std::size_t>(train.kind)].push(train);
+  ++input.waiting;
   ++waiting_;
   serve();
 }
@@ -36,53 +57,96 @@ bool Channel::has_credits(const Train& train, Time& retry) {
 
 void Channel::return_credits(const Train& train, Time time) {
   credits_for(train).returns.push_back({time, train.wire_bytes});
-  if (starved_) wake_at(time);
+  if (starved_.holds()) wake_at(time);
+}
+
+Line<Train>* Channel::next_of(Input& input, Time& retry) {
+  const Line<Train>& writes = input.lines[static_cast<std::size_t>(PacketKind::write)];
+  Line<Train>* best = nullptr;
+  for (Line<Train>& line : input.lines) {
+    if (line.empty()) continue;
+    const Train& train = line.front();
+    if (best != nullptr && best->front().arrival < train.arrival) continue;
+    const bool behind_write = !writes.empty() && writes.front().arrival < train.arrival;
+    if (behind_write && !(train.kind == PacketKind::completion && train.transfer->relaxed))
+      continue;
+    if (has_credits(train, retry)) best = &line;
+  }
+  return best;
 }
 
 void Channel::serve() {
   if (wire_.free_at() <= events_.now()) {
     Input* best = nullptr;
+    Line<Train>* line = nullptr;
     Time retry = kNever;
     for (Input& input : inputs_) {
-      if (input.trains.empty() || (best != nullptr && best->turn <= input.turn)) continue;
-      if (has_credits(input.trains.front(), retry)) best = &input;
+      if (input.waiting == 0 || (best != nullptr && best->turn <= input.turn)) continue;
+      if (Line<Train>* ready = next_of(input, retry))
+        std::tie(best, line) = std::pair(&input, ready);
     }
-    starved_ = best == nullptr;
-    if (starved_) return wake_at(retry);
-    Train& train = best->trains.pop();
-    turn_ = best->turn;
-    best->turn += train.packets;
+    starved_.set(events_.now(), best == nullptr);
+    if (best == nullptr) return wake_at(retry);
+    --best->waiting;
     --waiting_;
-    transmit(train);
+    transmit(*best, line->pop());
   }
   if (waiting_ != 0) wake_at(wire_.free_at());
 }
 
-void Channel::transmit(Train& train) {
-  const Time now = events_.now();
-  const Time duration = rate_.time_for(train.wire_bytes);
-  const Time end = wire_.reserve(now, duration);
+Time Channel::replay_time() {
+  Time time{};
+  for (; next_error_ < wire_bytes_; time += replay_, ++replays_) {
+    const double gap = -std::log1p(-random_.fraction()) * bytes_per_error_;
+    next_error_ += 1 + static_cast<std::uint64_t>(std::min(gap, 1e18));
+  }
+  return time;
+}
+
+void Channel::transmit(Input& input, Train& train) {
+  turn_ = input.turn;
+  input.turn += train.packets;
+  Time duration = rate_.time_for(train.wire_bytes);
   wire_bytes_ += train.wire_bytes;
+  if (next_error_ < wire_bytes_) duration += replay_time();
+  const Time end = wire_.reserve(events_.now(), duration);
   credits_for(train).free -= train.wire_bytes;
   if (train.from != nullptr) train.from->return_credits(train, end + train.from->latency_);
   train.from = this;
 
-  Channel* next = (++train.hop)->channel;
-  if (next == nullptr) {
+  if ((++train.hop)->channel == nullptr) {
     return_credits(train, end + 2 * latency_);
     events_.at<&Endpoint::receive>(end + latency_ + train.to->latency_of(train.kind), *train.to,
                                    train);
     return;
   }
+  forward(train, end);
+}
+
+/// Hands a train to its next channel. Its last packet leaves this one at `end`.
+void Channel::forward(Train& train, Time end) {
   // The train cuts through once its first packet is in. A faster link takes it as late as still
   // lets its last packet leave on arrival, and is free for others until then.
-  Time ready = end;
+  Channel& next = *train.hop->channel;
+  Time ready = end + latency_;
   if (train.packets > 1) {
-    const std::uint32_t packet = train.wire_bytes / train.packets;
-    ready = std::max(now + rate_.time_for(packet),
-                     end - next->rate_.time_for(train.wire_bytes - packet));
+    const std::uint32_t rest = train.wire_bytes - train.wire_bytes / train.packets;
+    ready -= std::min(rate_.time_for(rest), next.full_rate_.time_for(rest));
   }
-  events_.at<&Channel::offer>(ready + latency_, *next, train);
+  if (iommu_ != nullptr) {
+    if (train.kind != PacketKind::completion)
+      ready = iommu_->translate(train.address, train.bytes, train.kind == PacketKind::write, ready);
+    ready = translated_ = std::max(ready, translated_);
+  }
+  events_.at<&Channel::offer>(ready, next, train);
+  for (const Branch* branch = train.hop->branches; branch != nullptr; branch = branch->next) {
+    Train& copy = train.to->fabric_.trains_.take() = train;
+    copy.hop = branch->hop;
+    copy.to = branch->to;
+    copy.address = train.address + branch->shift;
+    copy.from = nullptr;
+    forward(copy, end);
+  }
 }
 
 void Channel::wake_at(Time time) {

@@ -18,20 +18,23 @@ void declare(Parameters& parameters, FabricConfig& config) {
   parameters.count({"train", assumed,
                     "The most packets that travel as one event. 1 is the packet-level reference."},
                    config.train, 1, 256);
-  parameters.number({"link_overhead", assumed,
+  parameters.number({"link_overhead", fitted,
                      "The share of a link that acknowledgements and credit updates take."},
                     config.link_overhead, 0, 0.5);
   parameters.time(
       {"link_latency", assumed, "The delay of a link's physical and link layers, one way."},
       config.link_latency);
+  parameters.number({"bit_error_rate", assumed,
+                     "The share of bits that a link damages. Their packets are replayed."},
+                    config.bit_error_rate, 0, 1e-4);
 }
 
 void declare(Parameters& parameters, LinkConfig& config) {
   using enum Provenance;
-  parameters.text(
-      {"parent", datasheet,
-       "What it is plugged into: root or a switch. A list deals the parts out in turn."},
-      config.parent);
+  parameters.text({"parent", datasheet,
+                   "What it is plugged into: root, another socket's root1, root2 and so on, or a "
+                   "switch. A list deals the parts out in turn."},
+                  config.parent);
   parameters.count({"generation", datasheet, "The PCIe generation of the link to its parent."},
                    config.generation, 1, 6);
   const std::string widths = "1, 2, 4, 8, 12, 16 or 32";
@@ -50,6 +53,9 @@ void declare(Parameters& parameters, SwitchConfig& config) {
   declare(parameters, config.link);
   parameters.time({"latency", Provenance::datasheet, "The delay from one port to another."},
                   config.latency);
+  parameters.flag({"acs_redirect", Provenance::assumed,
+                   "Sends traffic between its ports up to the root complex and back."},
+                  config.acs_redirect);
 }
 
 void declare(Parameters& parameters, EndpointConfig& config) {
@@ -57,6 +63,10 @@ void declare(Parameters& parameters, EndpointConfig& config) {
   parameters.binary_size(
       {"max_read_request", assumed, "The most data that one read request asks for (MRRS)."},
       config.max_read_request, 128, 4096);
+  parameters.binary_size(
+      {"max_completion", assumed,
+       "It splits its answers to reads at multiples of this, or of max_payload."},
+      config.max_completion, 64, 4096);
   parameters.count({"tags", specification, "The most read requests that it has outstanding."},
                    config.tags, 1, 16384);
   parameters.time(
@@ -72,6 +82,35 @@ void declare(Parameters& parameters, RootConfig& config) {
   parameters.bandwidth({"memory_bandwidth", assumed, "What host memory gives devices, each way."},
                        config.memory_bandwidth);
   declare(parameters, config.endpoint);
+  parameters.choice({"peer_traffic", assumed,
+                     "Which requests from one device to another the root complex passes on."},
+                    config.peer_traffic, {"full", "writes", "none"});
+  parameters.bandwidth(
+      {"peer_bandwidth", assumed, "How much of that it takes from one port, headers included."},
+      config.peer_bandwidth);
+  parameters.time({"peer_latency", assumed, "What such traffic takes beyond root_latency."},
+                  config.peer_latency);
+  parameters.count({"sockets", datasheet, "Root complexes. Host memory lies at the first."},
+                   config.sockets, 1, 8);
+  parameters.bandwidth(
+      {"socket_bandwidth", fitted, "Of the link between sockets, each way, headers included."},
+      config.socket_bandwidth);
+  parameters.time({"socket_latency", fitted, "Of that link, one way."}, config.socket_latency);
+  IommuConfig& iommu = config.iommu;
+  parameters.flag({"iommu", assumed, "Translates every request that enters a root complex."},
+                  iommu.enabled);
+  parameters.binary_size({"iommu_page", assumed, "What one translation covers."}, iommu.page,
+                         4 * kKiB, kGiB);
+  parameters.count({"iotlb_entries", measured, "Translations that are kept."}, iommu.entries, 1,
+                   1U << 20);
+  parameters.time({"iotlb_miss_latency", fitted, "A walk of the page tables."}, iommu.miss_latency);
+  parameters.rate({"iotlb_read_misses", fitted, "The most walks a second, for reads."},
+                  iommu.read_misses);
+  parameters.rate({"iotlb_write_misses", fitted, "The same for writes."}, iommu.write_misses);
+}
+
+std::string root_name(std::uint32_t socket) {
+  return socket == 0 ? "root" : "root" + std::to_string(socket);
 }
 
 Rate packet_rate(const FabricConfig& fabric, const LinkConfig& link) {

@@ -15,6 +15,7 @@ struct FabricConfig {
   std::uint32_t train = 16;
   double link_overhead = 0.08;
   Time link_latency = 40ns;
+  double bit_error_rate = 0;
 };
 
 /// A part's place in the tree, and the link to its parent.
@@ -27,6 +28,7 @@ struct LinkConfig {
 struct SwitchConfig {
   LinkConfig link;
   Time latency = 105ns;
+  bool acs_redirect = false;
 };
 
 /// How a device issues reads and answers requests.
@@ -35,14 +37,37 @@ struct EndpointConfig {
   std::uint32_t tags = 256;
   Time read_latency = 200ns;
   Time write_latency = 100ns;
+  std::uint64_t max_completion = 4096;
 };
+
+struct IommuConfig {
+  bool enabled = false;
+  std::uint64_t page = 4 * kKiB;
+  std::uint32_t entries = 64;
+  Time miss_latency = 334ns;
+  Rate read_misses{19.1e6};
+  Rate write_misses{21.7e6};
+};
+
+/// Which requests from one device to another a root complex passes on.
+enum class PeerTraffic : std::uint8_t { full, writes, none };
 
 /// The root complex, and the host's memory behind it.
 struct RootConfig {
   Time latency = 100ns;
   Rate memory_bandwidth{200e9};
   EndpointConfig endpoint{.read_latency = 150ns, .write_latency = 50ns};
+  PeerTraffic peer_traffic = PeerTraffic::full;
+  Rate peer_bandwidth{128e9};
+  Time peer_latency{};
+  std::uint32_t sockets = 1;
+  Rate socket_bandwidth{43.75e9};
+  Time socket_latency = 500ns;
+  IommuConfig iommu;
 };
+
+/// What `parent` calls a socket's root complex: "root", "root1" and so on.
+std::string root_name(std::uint32_t socket);
 
 void declare(Parameters& parameters, FabricConfig& config);
 void declare(Parameters& parameters, RootConfig& config);

@@ -31,21 +31,69 @@ Endpoint::Endpoint(Fabric& fabric, std::size_t node, std::string name, const End
       // Half the credits, so that one train can arrive while another leaves.
       train_packets_(std::min<std::uint64_t>(
           fabric.config().train, fabric.config().credits / 2 / (max_payload_ + kRequestOverhead))),
-      free_tags_(config.tags) {}
+      free_tags_(config.tags) {
+  fabric.context_.meters.add(name_, "reads: no tags", no_tags_);
+}
 
 BusAddress Endpoint::claim(std::uint64_t size, Target& target) {
   target_ = &target;
   return fabric_.add_window(size, *this);
 }
 
+const Endpoint::Route& Endpoint::route_to(const Endpoint& to) {
+  if (to.node_ >= routes_.size()) routes_.resize(to.node_ + 1);
+  Route& route = routes_[to.node_];
+  if (route.hops.empty()) route = {fabric_.route(node_, to.node_), fabric_.reach(*this, to)};
+  return route;
+}
+
+Endpoint& Endpoint::admit(const Transfer& transfer, Endpoint& to) {
+  const PeerTraffic allowed = route_to(to).allowed;
+  if (allowed == PeerTraffic::full || (allowed == PeerTraffic::writes && transfer.write)) return to;
+  fabric_.context_.violation("pcie.peer_unsupported",
+                             name_ + (transfer.write ? " wrote to " : " read from ") + to.name_ +
+                                 " through a root complex that does not pass that on");
+  return fabric_.host();
+}
+
 void Endpoint::start(Transfer& transfer) {
+  const Fabric::Window& window = fabric_.window_of(transfer.address);
   transfer.source = this;
-  transfer.destination = &fabric_.owner_of(transfer.address);
-  transfer.requested = transfer.arrived = 0;
+  transfer.destination = &admit(transfer, *window.owner);
+  transfer.requested = 0;
+  transfer.missing = transfer.data.size();
   transfer.failed = false;
-  if (transfer.write) return send_data(PacketKind::write, transfer, 0, transfer.data.size(), 0);
-  reads_.push(transfer);
-  request_reads();
+  if (!transfer.write) {
+    reads_.push(transfer);
+    return request_reads();
+  }
+  Train whole{.transfer = &transfer,
+              .to = transfer.destination,
+              .hop = route_to(*transfer.destination).hops.data(),
+              .address = transfer.address,
+              .kind = PacketKind::write,
+              .bytes = static_cast<std::uint32_t>(transfer.data.size())};
+  const auto admitted = [&](BusAddress member) {
+    Endpoint& owner = *fabric_.window_of(member).owner;
+    return &admit(transfer, owner) == &owner;
+  };
+  if (Fabric::Multicast* group = window.multicast;
+      group != nullptr && std::all_of(group->members.begin(), group->members.end(), admitted)) {
+    whole.to = fabric_.window_of(group->members.front()).owner;
+    whole.hop = fabric_.multicast_route(*this, *group);
+    whole.address = group->members.front() + (raw(transfer.address) - window.start);
+    transfer.missing *= group->members.size();
+  }
+  send_data(whole, std::min(max_payload_, transfer.longest_packet));
+}
+
+void Endpoint::poll_host(std::int64_t reads_per_second, std::uint32_t bytes) {
+  const auto charge = [&](const Route& route, std::uint32_t wire_bytes) {
+    for (const Hop* hop = route.hops.data(); hop->channel != nullptr; ++hop)
+      hop->channel->add_background(reads_per_second * wire_bytes);
+  };
+  charge(route_to(fabric_.host()), kRequestOverhead);
+  charge(fabric_.host().route_to(*this), kCompletionOverhead + bytes);
 }
 
 void Endpoint::post(BusAddress address, std::uint32_t value) {
@@ -63,12 +111,12 @@ void Endpoint::disturb_link(Time pause, double share) {
 }
 
 void Endpoint::request_reads() {
-  const auto unit = static_cast<std::uint32_t>(config_.max_read_request);
-  // The completions of a train of requests make about one train.
-  const std::uint32_t longest =
-      std::clamp(train_packets_ * max_payload_ / unit, 1U, train_packets_);
   while (!reads_.empty() && free_tags_ != 0) {
     Transfer& transfer = reads_.front();
+    const std::uint32_t unit = request_size(transfer);
+    // The completions of a train of requests make about one train.
+    const std::uint32_t longest =
+        std::clamp(train_packets_ * max_payload_ >> std::countr_zero(unit), 1U, train_packets_);
     const std::uint32_t offset = transfer.requested;
     const Cut part = cut(transfer.address + offset, transfer.data.size() - offset, unit,
                          std::min(longest, free_tags_));
@@ -77,6 +125,8 @@ void Endpoint::request_reads() {
     if (transfer.requested == transfer.data.size()) reads_.pop();
     send({.transfer = &transfer,
           .to = transfer.destination,
+          .hop = route_to(*transfer.destination).hops.data(),
+          .address = transfer.address + offset,
           .kind = PacketKind::read_request,
           .offset = offset,
           .bytes = part.bytes,
@@ -84,43 +134,34 @@ void Endpoint::request_reads() {
           .wire_bytes = part.packets * kRequestOverhead,
           .tags = part.packets});
   }
+  no_tags_.set(fabric_.context_.now(), !reads_.empty());
 }
 
-void Endpoint::send_data(PacketKind kind, Transfer& transfer, std::uint32_t offset,
-                         std::uint32_t bytes, std::uint32_t tags) {
-  const bool write = kind == PacketKind::write;
-  // A completion answers one request, so it is no longer than that.
-  const std::uint32_t unit =
-      write ? max_payload_
-            : std::min<std::uint32_t>(max_payload_, transfer.source->config_.max_read_request);
-  for (const std::uint32_t end = offset + bytes; offset < end;) {
-    const BusAddress address = transfer.address + offset;
-    const Cut part = cut(address, end - offset, unit, train_packets_);
-    const std::uint32_t dwords = align_up(raw(address) % 4 + part.bytes, 4);
-    send({.transfer = &transfer,
-          .to = write ? transfer.destination : transfer.source,
-          .kind = kind,
-          .offset = offset,
-          .bytes = part.bytes,
-          .packets = part.packets,
-          .wire_bytes = dwords + part.packets * (write ? kRequestOverhead : kCompletionOverhead),
-          .tags = offset + part.bytes == end ? tags : 0});
-    offset += part.bytes;
+/// Sends data as packets of at most `unit` bytes. The last train carries the tags.
+void Endpoint::send_data(Train rest, std::uint32_t unit) {
+  const std::uint32_t overhead =
+      rest.kind == PacketKind::write ? kRequestOverhead : kCompletionOverhead;
+  while (rest.bytes != 0) {
+    const Cut part = cut(rest.address, rest.bytes, unit, train_packets_);
+    Train train = rest;
+    train.bytes = part.bytes;
+    train.packets = part.packets;
+    train.wire_bytes = align_up(raw(rest.address) % 4 + part.bytes, 4) + part.packets * overhead;
+    rest.address = rest.address + part.bytes;
+    rest.offset += part.bytes;
+    rest.bytes -= part.bytes;
+    if (rest.bytes != 0) train.tags = 0;
+    send(train);
   }
 }
 
 void Endpoint::send(const Train& train) {
   if (Probe* probe = fabric_.context_.deep_probe()) {
     const bool request = train.kind == PacketKind::read_request;
-    probe->sent({name_, request, train.transfer->address + train.offset, train.bytes, train.packets,
+    probe->sent({name_, request, train.address, train.bytes, train.packets,
                  request ? config_.max_read_request : max_payload_, free_tags_, config_.tags});
   }
-  const std::size_t to = train.to->node_;
-  if (to >= routes_.size()) routes_.resize(to + 1);
-  if (routes_[to].empty()) routes_[to] = fabric_.route(node_, to);
-  Train& sent = fabric_.trains().take() = train;
-  sent.hop = routes_[to].data();
-  sent.hop->channel->offer(sent);
+  train.hop->channel->offer(fabric_.trains_.take() = train);
 }
 
 Time Endpoint::latency_of(PacketKind kind) const {
@@ -130,21 +171,28 @@ Time Endpoint::latency_of(PacketKind kind) const {
 }
 
 void Endpoint::receive(Train& train) {
-  const Train arrived = train;
-  fabric_.trains().give_back(train);
+  Train arrived = train;
+  fabric_.trains_.give_back(train);
   Transfer& transfer = *arrived.transfer;
-  const BusAddress address = transfer.address + arrived.offset;
+  const BusAddress address = arrived.address;
   const std::span<std::byte> data = transfer.data.subspan(arrived.offset, arrived.bytes);
   switch (arrived.kind) {
     case PacketKind::read_request:
-      if (target_ == nullptr || !target_->read(*transfer.source, address, data)) {
+      if (!transfer.timing_only &&
+          (target_ == nullptr || !target_->read(*transfer.source, address, data))) {
         transfer.failed = true;
         std::fill(data.begin(), data.end(), std::byte{0xff});
       }
-      return send_data(PacketKind::completion, transfer, arrived.offset, arrived.bytes,
-                       arrived.tags);
+      arrived.kind = PacketKind::completion;
+      arrived.to = transfer.source;
+      arrived.hop = route_to(*transfer.source).hops.data();
+      arrived.from = nullptr;
+      // A completion answers one request, so it is no longer than that.
+      return send_data(arrived, std::min<std::uint64_t>({max_payload_, config_.max_completion,
+                                                         arrived.to->request_size(transfer)}));
     case PacketKind::write:
-      if (target_ == nullptr || !target_->write(*transfer.source, address, data))
+      if (!transfer.timing_only &&
+          (target_ == nullptr || !target_->write(*transfer.source, address, data)))
         transfer.failed = true;
       break;
     case PacketKind::completion:
@@ -152,8 +200,8 @@ void Endpoint::receive(Train& train) {
       request_reads();
       break;
   }
-  transfer.arrived += arrived.bytes;
-  if (transfer.arrived == transfer.data.size()) transfer.done();
+  transfer.missing -= arrived.bytes;
+  if (transfer.missing == 0) transfer.done();
 }
 
 }  // namespace peerlane::models::pcie

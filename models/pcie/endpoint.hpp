@@ -30,9 +30,18 @@ class Endpoint {
   void post(BusAddress address, std::uint32_t value);
   /// Channel::disturb for both directions of its link: a replay, or retraining.
   void disturb_link(Time pause, double share);
+  /// Changes how many reads of `bytes` a second it makes of the host's memory, beside its
+  /// transfers. They take their share of each link on the way, and cost no events.
+  void poll_host(std::int64_t reads_per_second, std::uint32_t bytes);
 
  private:
   friend class Channel;
+  friend class Fabric;
+
+  struct Route {
+    std::vector<Hop> hops;
+    PeerTraffic allowed = PeerTraffic::full;
+  };
 
   struct RegisterWrite : Transfer {
     void done() override { source->register_writes_.give_back(*this); }
@@ -40,11 +49,16 @@ class Endpoint {
   };
 
   [[nodiscard]] Time latency_of(PacketKind kind) const;
+  [[nodiscard]] std::uint32_t request_size(const Transfer& read) const {
+    return std::min<std::uint32_t>(config_.max_read_request, read.longest_packet);
+  }
   void receive(Train& train);
   void request_reads();
-  void send_data(PacketKind kind, Transfer& transfer, std::uint32_t offset, std::uint32_t bytes,
-                 std::uint32_t tags);
+  void send_data(Train rest, std::uint32_t unit);
   void send(const Train& train);
+  const Route& route_to(const Endpoint& to);
+  /// The host, which refuses the transfer, if the root complex does not pass it on to `to`.
+  Endpoint& admit(const Transfer& transfer, Endpoint& to);
 
   Fabric& fabric_;
   std::size_t node_;
@@ -54,8 +68,9 @@ class Endpoint {
   std::uint32_t train_packets_;
   Target* target_ = nullptr;
   std::uint32_t free_tags_;
-  Line<Transfer> reads_;                  ///< Those that wait for tags.
-  std::vector<std::vector<Hop>> routes_;  ///< By the node of the destination.
+  Line<Transfer> reads_;  ///< Those that wait for tags.
+  Stall no_tags_;
+  std::vector<Route> routes_;  ///< By the node of the destination.
   Pool<RegisterWrite> register_writes_;
 };
 

@@ -3,15 +3,39 @@
 #include <bit>
 #include <stdexcept>
 
+#include "drivers/errors.hpp"
+#include "models/pcie/iommu.hpp"
+
 namespace peerlane::models::pcie {
 
 Fabric::Fabric(Context& context, const FabricConfig& config, const RootConfig& root)
-    : context_(context), config_(config) {
-  nodes_.push_back({.name = "root", .latency = root.latency, .outputs = {nullptr}});
+    : context_(context), config_(config), root_(root) {
+  for (std::uint32_t socket = 0; socket < root.sockets; ++socket) {
+    Node node{.name = root_name(socket), .latency = root.latency, .is_root = true};
+    if (root.iommu.enabled) {
+      node.iommu =
+          iommus_.emplace_back(std::make_unique<Iommu>(context, root.iommu, node.name)).get();
+    }
+    if (socket == 0) {
+      node.outputs = {nullptr};
+      nodes_.push_back(node);
+      continue;
+    }
+    const Node& added = nodes_[attach(node, root.socket_bandwidth, root.socket_latency)];
+    add_meters(added.name, "socket link, inbound", *added.down);
+    add_meters(added.name, "socket link, outbound", *added.up);
+  }
   const std::size_t node = attach({.name = "host"}, root.memory_bandwidth, {});
-  endpoints_.emplace_back(*this, node, "host", root.endpoint);
-  context.meters.add("host", "memory, writing", nodes_[node].down->wire());
-  context.meters.add("host", "memory, reading", nodes_[node].up->wire());
+  unclaimed_.owner = &endpoints_.emplace_back(*this, node, "host", root.endpoint);
+  add_meters("host", "memory, writing", *nodes_[node].down);
+  add_meters("host", "memory, reading", *nodes_[node].up);
+}
+
+Fabric::~Fabric() = default;
+
+void Fabric::add_meters(const std::string& owner, const std::string& name, const Channel& channel) {
+  context_.meters.add(owner, name, channel.wire());
+  context_.meters.add(owner, name + ": no credits", channel.starved());
 }
 
 std::size_t Fabric::attach(Node node, Rate rate, Time link_latency) {
@@ -30,27 +54,51 @@ std::size_t Fabric::attach(Node node, Rate rate, Time link_latency) {
   return nodes_.size() - 1;
 }
 
-std::size_t Fabric::add_node(const std::string& name, Time latency, const LinkConfig& link) {
-  std::size_t parent = 0;
-  while (parent < nodes_.size() && nodes_[parent].name != link.parent) ++parent;
-  if (parent == nodes_.size()) throw std::logic_error(name + " was added before its parent");
-  const std::size_t index = attach({.name = name, .latency = latency, .parent = parent},
-                                   packet_rate(config_, link), config_.link_latency);
-  const Node& node = nodes_[index];
-  context_.meters.add(name, "link, inbound", node.down->wire());
-  context_.meters.add(name, "link, outbound", node.up->wire());
-  context_.meters.add(name, "wire_bytes_in", node.down->wire_bytes());
-  context_.meters.add(name, "wire_bytes_out", node.up->wire_bytes());
+std::size_t Fabric::add_node(Node node, const LinkConfig& link) {
+  const std::string name = node.name;
+  while (node.parent < nodes_.size() && nodes_[node.parent].name != link.parent) ++node.parent;
+  if (node.parent == nodes_.size()) throw std::logic_error(name + " was added before its parent");
+  const Rate rate = packet_rate(config_, link);
+  const std::size_t index = attach(std::move(node), rate, config_.link_latency);
+  Node& added = nodes_[index];
+  add_meters(name, "link, inbound", *added.down);
+  add_meters(name, "link, outbound", *added.up);
+  context_.meters.add(name, "wire_bytes_in", added.down->wire_bytes());
+  context_.meters.add(name, "wire_bytes_out", added.up->wire_bytes());
+  if (config_.bit_error_rate != 0) {
+    // The refusal travels back behind a packet that is under way, and the damaged one is resent.
+    const Time replay = 2 * config_.link_latency +
+                        2 * rate.time_for(config_.max_payload + Endpoint::kRequestOverhead);
+    added.down->damage_bits(config_.bit_error_rate, replay, context_.random(name + " in"));
+    added.up->damage_bits(config_.bit_error_rate, replay, context_.random(name + " out"));
+    context_.meters.add(name, "replays_in", added.down->replays());
+    context_.meters.add(name, "replays_out", added.up->replays());
+  }
+  if (const Node& parent = nodes_[added.parent]; parent.is_root) {
+    if (parent.iommu != nullptr) added.up->translate_by(*parent.iommu);
+    added.peer = &channels_.emplace_back(context_, root_.peer_bandwidth, root_.peer_latency,
+                                         config_.credits);
+    added.peer->add_input();
+    add_meters(parent.name, "peer path from " + name, *added.peer);
+  }
   return index;
 }
 
 void Fabric::add_switch(const std::string& name, const SwitchConfig& config) {
-  add_node(name, config.latency, config.link);
+  add_node({.name = name, .latency = config.latency, .redirects = config.acs_redirect},
+           config.link);
 }
 
 Endpoint& Fabric::add_endpoint(const std::string& name, const LinkConfig& link,
                                const EndpointConfig& config) {
-  return endpoints_.emplace_back(*this, add_node(name, {}, link), name, config);
+  return endpoints_.emplace_back(*this, add_node({.name = name}, link), name, config);
+}
+
+Endpoint& Fabric::endpoint(const std::string& name) {
+  for (Endpoint& one : endpoints_) {
+    if (one.name() == name) return one;
+  }
+  throw std::logic_error("the fabric has no " + name);
 }
 
 BusAddress Fabric::add_window(std::uint64_t size, Endpoint& owner) {
@@ -61,32 +109,84 @@ BusAddress Fabric::add_window(std::uint64_t size, Endpoint& owner) {
   return BusAddress{start};
 }
 
-Endpoint& Fabric::owner_of(BusAddress address) {
+BusAddress Fabric::add_multicast(std::uint64_t size, std::span<const BusAddress> members) {
+  std::vector<const Endpoint*> owners;
+  for (const BusAddress member : members) {
+    const Endpoint* owner = window_of(member).owner;
+    if (std::count(owners.begin(), owners.end(), owner) != 0)
+      throw InputError(owner->name() + " is in a multicast group twice");
+    owners.push_back(owner);
+  }
+  if (members.empty()) throw InputError("a multicast group needs a member");
+  const BusAddress start = add_window(size, host());
+  windows_.back().multicast =
+      &multicasts_.emplace_back(Multicast{{members.begin(), members.end()}});
+  return start;
+}
+
+const Fabric::Window& Fabric::window_of(BusAddress address) {
   const auto window = std::partition_point(
       windows_.begin(), windows_.end(), [&](const Window& one) { return one.end <= raw(address); });
-  return window != windows_.end() && window->start <= raw(address) ? *window->owner : host();
+  return window != windows_.end() && window->start <= raw(address) ? *window : unclaimed_;
+}
+
+std::size_t Fabric::summit(std::size_t from, std::size_t to) const {
+  // Both ends climb until they meet. A packet for its own sender turns round at the parent.
+  std::size_t top = nodes_[from].parent;
+  for (std::size_t other = nodes_[to].parent; top != other;) {
+    std::size_t& deeper = top > other ? top : other;
+    deeper = nodes_[deeper].parent;
+  }
+  if (!nodes_[top].redirects) return top;
+  while (!nodes_[top].is_root) top = nodes_[top].parent;
+  return top;
+}
+
+PeerTraffic Fabric::reach(const Endpoint& from, const Endpoint& to) const {
+  const bool peers = &from != &endpoints_.front() && &to != &endpoints_.front();
+  return peers && nodes_[summit(from.node_, to.node_)].is_root ? root_.peer_traffic
+                                                               : PeerTraffic::full;
 }
 
 std::vector<Hop> Fabric::route(std::size_t from, std::size_t to) const {
-  // Both ends climb until they meet. A packet for its own sender turns round at the parent.
-  std::vector<std::size_t> ascent{from};
-  std::vector<std::size_t> descent{to};
-  while (nodes_[ascent.back()].parent != nodes_[descent.back()].parent) {
-    auto& deeper = nodes_[ascent.back()].parent > nodes_[descent.back()].parent ? ascent : descent;
-    deeper.push_back(nodes_[deeper.back()].parent);
-  }
+  const std::size_t top = summit(from, to);
   std::vector<Hop> hops;
   std::uint32_t input = 0;
-  for (const std::size_t node : ascent) {
+  for (std::size_t node = from; node != top; node = nodes_[node].parent) {
     hops.push_back({nodes_[node].up, input});
+    if (nodes_[node].peer != nullptr && to != endpoints_.front().node_)
+      hops.push_back({nodes_[node].peer, 0});
     input = nodes_[node].port;
   }
-  for (auto node = descent.rbegin(); node != descent.rend(); ++node) {
-    hops.push_back({nodes_[*node].down, input});
-    input = 0;
-  }
+  std::vector<Hop> descent;
+  for (std::size_t node = to; node != top; node = nodes_[node].parent)
+    descent.push_back({nodes_[node].down, 0});
+  descent.back().input = input;
+  hops.insert(hops.end(), descent.rbegin(), descent.rend());
   hops.push_back({nullptr, 0});
   return hops;
+}
+
+const Hop* Fabric::multicast_route(const Endpoint& from, Multicast& group) {
+  Multicast::Tree& tree = group.trees[from.node_];
+  for (std::size_t member = tree.routes.size(); member < group.members.size(); ++member) {
+    Endpoint& to = *window_of(group.members[member]).owner;
+    const std::vector<Hop>& hops = tree.routes.emplace_back(route(from.node_, to.node_));
+    if (member == 0) continue;
+    // It travels with the earliest member that goes its way for longest.
+    std::size_t carrier = 0;
+    std::size_t shared = 0;
+    for (std::size_t other = 0; other < member; ++other) {
+      std::size_t length = 0;
+      while (hops[length].channel == tree.routes[other][length].channel) ++length;
+      if (length > shared) std::tie(carrier, shared) = std::pair(other, length);
+    }
+    Hop& parting = tree.routes[carrier][shared];
+    parting.branches = &tree.branches.emplace_back(
+        Branch{&hops[shared], &to, raw(group.members[member]) - raw(group.members[carrier]),
+               parting.branches});
+  }
+  return tree.routes.front().data();
 }
 
 }  // namespace peerlane::models::pcie

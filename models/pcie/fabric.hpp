@@ -1,6 +1,9 @@
 #pragma once
 
 #include <deque>
+#include <map>
+#include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -8,56 +11,88 @@
 
 namespace peerlane::models::pcie {
 
-/// A PCIe tree, routed by address.
-///
-/// It leaves out configuration space, interrupts, link training and replay, power states, virtual
-/// channels and relaxed ordering. Credits count bytes on the wire, not headers and data apart.
+/// A PCIe tree for each socket, routed by address. docs/models.md says what it leaves out.
 class Fabric {
  public:
   Fabric(Context& context, const FabricConfig& config, const RootConfig& root);
   Fabric(const Fabric&) = delete;
   Fabric& operator=(const Fabric&) = delete;
+  ~Fabric();
 
   [[nodiscard]] const FabricConfig& config() const { return config_; }
-  /// The CPUs and their memory. It gets every address that nobody has claimed.
+  /// The CPUs and their memory, on the first socket. It gets every address that nobody has claimed.
   [[nodiscard]] Endpoint& host() { return endpoints_.front(); }
 
-  /// The parent must be "root" or a switch that was added earlier.
+  /// The parent must be a root (`root_name`) or a switch that was added earlier.
   void add_switch(const std::string& name, const SwitchConfig& config);
   Endpoint& add_endpoint(const std::string& name, const LinkConfig& link,
                          const EndpointConfig& config);
+  /// The endpoint of that name, which exists.
+  [[nodiscard]] Endpoint& endpoint(const std::string& name);
+
+  /// Which requests of `from` arrive at `to`. The root complex refuses the others.
+  [[nodiscard]] PeerTraffic reach(const Endpoint& from, const Endpoint& to) const;
+
+  /// A window of `size` bytes. A write to it arrives at the same offset from each of `members`,
+  /// which lie in different endpoints, and crosses no link twice. A read of it fails.
+  BusAddress add_multicast(std::uint64_t size, std::span<const BusAddress> members);
+
+  /// Trains that have left their source and not yet arrived.
+  [[nodiscard]] std::size_t trains_under_way() const { return trains_.in_use(); }
 
  private:
+  friend class Channel;
   friend class Endpoint;
 
   struct Node {
     std::string name;
     Time latency{};  ///< Of forwarding.
     std::size_t parent = 0;
+    bool is_root = false;
+    bool redirects = false;  ///< It sends peer traffic up to its root complex.
+    Iommu* iommu = nullptr;  ///< Of a root.
     std::uint32_t port = 0;  ///< On the parent. Port 0 of every node faces its own parent.
     Channel* up = nullptr;
     Channel* down = nullptr;
+    Channel* peer = nullptr;        ///< From a root port to the others.
     std::vector<Channel*> outputs;  ///< By port. Each has an input for every port.
+  };
+  struct Multicast {
+    /// From one source: the route of each member, of which the first is the trunk.
+    struct Tree {
+      std::deque<std::vector<Hop>> routes;
+      std::deque<Branch> branches;
+    };
+    std::vector<BusAddress> members;
+    std::map<std::size_t, Tree> trees;  ///< By the source's node.
   };
   struct Window {
     std::uint64_t start;
     std::uint64_t end;
     Endpoint* owner;
+    Multicast* multicast = nullptr;
   };
 
-  std::size_t add_node(const std::string& name, Time latency, const LinkConfig& link);
+  std::size_t add_node(Node node, const LinkConfig& link);
   std::size_t attach(Node node, Rate rate, Time link_latency);
+  void add_meters(const std::string& owner, const std::string& name, const Channel& channel);
   BusAddress add_window(std::uint64_t size, Endpoint& owner);
-  Endpoint& owner_of(BusAddress address);
+  const Window& window_of(BusAddress address);
+  /// The node at which a packet turns from going up to going down.
+  [[nodiscard]] std::size_t summit(std::size_t from, std::size_t to) const;
   [[nodiscard]] std::vector<Hop> route(std::size_t from, std::size_t to) const;
-  Pool<Train>& trains() { return trains_; }
+  const Hop* multicast_route(const Endpoint& from, Multicast& group);
 
   Context& context_;
   FabricConfig config_;
-  std::vector<Node> nodes_;  ///< The root complex first, and parents before their children.
+  RootConfig root_;
+  std::vector<Node> nodes_;  ///< Parents come before their children.
   std::deque<Channel> channels_;
   std::deque<Endpoint> endpoints_;
+  std::vector<std::unique_ptr<Iommu>> iommus_;
   std::vector<Window> windows_;  ///< In ascending order.
+  Window unclaimed_{};
+  std::deque<Multicast> multicasts_;
   Pool<Train> trains_;
 };
 

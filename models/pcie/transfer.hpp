@@ -21,16 +21,20 @@ class Transfer {
   virtual void done() = 0;
 
   bool write = false;
+  bool relaxed = false;  ///< The completions of a read may pass writes (relaxed ordering).
   BusAddress address{};
   std::span<std::byte> data;
-  bool failed = false;  ///< The target refused some of it.
+  std::uint32_t longest_packet =
+      4096;                  ///< A power of two, for a source that has a limit of its own.
+  bool timing_only = false;  ///< It takes its time, and touches neither `data` nor the target.
+  bool failed = false;       ///< The target refused some of it.
 
   // For the fabric's use.
   Transfer* next = nullptr;
   Endpoint* source = nullptr;
   Endpoint* destination = nullptr;
   std::uint32_t requested = 0;
-  std::uint32_t arrived = 0;
+  std::uint64_t missing = 0;  ///< Bytes that have yet to arrive, at all destinations.
 };
 
 /// Memory or registers that answer requests. Each call returns false to refuse.

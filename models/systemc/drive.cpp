@@ -12,8 +12,11 @@ class Drive::Module : public sc_core::sc_module, private DmaPort {
          pcie::Endpoint& endpoint, const DriveConfig& config, SparseStore& contents)
       : sc_module(module_name),
         controller(simulation.context(), endpoint.name(), config, *this, contents),
-        port("port", simulation, endpoint, controller.bar_size()),
-        context_(simulation.context()) {
+        port("port", simulation, endpoint,
+             controller.memory() == nullptr ? controller.bar_size()
+                                            : controller.memory()->window_size()),
+        context_(simulation.context()),
+        relaxed_(config.controller.relaxed_ordering) {
     dma_.register_nb_transport_bw(this, &Module::dma_ended);
     registers_.register_b_transport(this, &Module::access_registers);
     dma_.bind(port.dma);
@@ -31,6 +34,10 @@ class Drive::Module : public sc_core::sc_module, private DmaPort {
 
   void read(const Dma& dma) override {
     prepare(dma, tlm::TLM_READ_COMMAND);
+    if (relaxed_) {
+      prepared_->release_extension<RelaxedOrdering>();
+      if (dma.purpose == Dma::Purpose::payload) prepared_->set_extension(new RelaxedOrdering);
+    }
     send();
   }
 
@@ -68,6 +75,8 @@ class Drive::Module : public sc_core::sc_module, private DmaPort {
   void access_registers(tlm::tlm_generic_payload& payload, sc_core::sc_time& /*delay*/) {
     const std::uint64_t offset = payload.get_address();
     const unsigned length = payload.get_data_length();
+    if (offset >= controller.bar_size() && controller.memory() != nullptr)
+      return access_memory(payload);
     if ((length != 4 && length != 8) || offset % length != 0) {
       context_.violation(
           "register.access",
@@ -89,7 +98,17 @@ class Drive::Module : public sc_core::sc_module, private DmaPort {
     payload.set_response_status(tlm::TLM_OK_RESPONSE);
   }
 
+  void access_memory(tlm::tlm_generic_payload& payload) {
+    const unsigned length = payload.get_data_length();
+    void* memory = controller.memory()->in_window(payload.get_address(), length);
+    if (memory == nullptr) return payload.set_response_status(tlm::TLM_ADDRESS_ERROR_RESPONSE);
+    void* data = payload.get_data_ptr();
+    std::memcpy(payload.is_write() ? memory : data, payload.is_write() ? data : memory, length);
+    payload.set_response_status(tlm::TLM_OK_RESPONSE);
+  }
+
   Context& context_;
+  bool relaxed_;
   tlm_utils::simple_initiator_socket<Module> dma_{"dma"};
   tlm_utils::simple_target_socket<Module> registers_{"registers"};
   Pool<Access> accesses_;

@@ -24,6 +24,7 @@ tlm::tlm_sync_enum TlmEndpoint::begin(tlm::tlm_generic_payload& payload, tlm::tl
   request.owner = this;
   request.payload = &payload;
   request.write = payload.is_write();
+  request.relaxed = !request.write && payload.get_extension<RelaxedOrdering>() != nullptr;
   request.address = BusAddress{payload.get_address()};
   request.data = {reinterpret_cast<std::byte*>(payload.get_data_ptr()), payload.get_data_length()};
   endpoint_.start(request);

@@ -11,6 +11,12 @@
 
 namespace peerlane::models {
 
+/// Marks a read whose completions may pass writes.
+struct RelaxedOrdering : tlm::tlm_extension<RelaxedOrdering> {
+  [[nodiscard]] tlm_extension_base* clone() const override { return new RelaxedOrdering; }
+  void copy_from(const tlm_extension_base& /*other*/) override {}
+};
+
 /// Where a device meets the fabric: two TLM-2.0 sockets with the generic payload.
 ///
 /// The device's DMA binds to `dma`, at bus addresses. With nb_transport, any number of requests may

@@ -12,6 +12,7 @@
 #include "sim/gds/engine.hpp"
 #include "sim/hil/hil_rig.hpp"
 #include "sim/results/amplification.hpp"
+#include "sim/results/trust.hpp"
 #include "sim/results/usage.hpp"
 #include "sim/workload/stack_load.hpp"
 
@@ -84,6 +85,7 @@ Result measure(const RunOptions& options, const std::string& description,
   }
   report_write_amplification(result);
   if (result.bottleneck.resource.empty()) result.bottleneck = find_bottleneck(result);
+  if (options.backend == "sim" && result.error.empty()) state_trust(options.machine, result);
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
   result.host = {std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(),

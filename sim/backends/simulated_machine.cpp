@@ -19,29 +19,58 @@ SimulatedMachine::SimulatedMachine(const RunOptions& options, const RigNeeds& ne
       host_memory_(context(), watches_, fabric_.host(), config_.host.cpu.memory, kHostPage),
       contents_(make_contents(config_.ssds.size(), needs)) {
   for (const auto& [name, config] : config_.switches) fabric_.add_switch(name, config);
-  const models::GpuConfig& gpu = config_.gpus.front().config;
-  models::pcie::Endpoint& gpu_endpoint =
-      fabric_.add_endpoint(config_.gpus.front().name, gpu.link, gpu.endpoint);
-  gpu_memories_.emplace_back(context(), watches_, gpu_endpoint, gpu.processor.memory, kGpuPage);
+  for (const auto& [name, gpu] : config_.gpus) {
+    models::pcie::Endpoint& endpoint = fabric_.add_endpoint(name, gpu.link, gpu.endpoint);
+    gpu_memories_.emplace_back(context(), watches_, endpoint, gpu.processor.memory, kGpuPage,
+                               gpu.bar1);
+    copiers_.emplace_back(context(), endpoint, gpu.copy);
+    if (!cpu_)
+      processors_.emplace_back(models::Processor::Site{context(), watches_, endpoint, host_memory_},
+                               gpu.processor);
+  }
 
   if (cpu_ && needs.cores > config_.host.cpu.multiprocessors) {
     throw InputError(fmt::format(
         "--threads is {}, which on a CPU path is cores; expected at most host.cores, {}",
         needs.cores, config_.host.cpu.multiprocessors));
   }
-  const models::Processor::Site site{context(), watches_, cpu_ ? fabric_.host() : gpu_endpoint,
-                                     host_memory_};
-  processor_ = std::make_unique<models::Processor>(site, cpu_ ? config_.host.cpu : gpu.processor,
-                                                   cpu_ ? needs.cores : 0);
-  host_ = std::make_unique<models::ModelHost>(simulation_, watches_, *processor_,
-                                              cpu_ ? host_memory_ : gpu_memories_.front(),
+  if (cpu_) {
+    processors_.emplace_back(
+        models::Processor::Site{context(), watches_, fabric_.host(), host_memory_},
+        config_.host.cpu, needs.cores);
+    array_.sq_location = array_.cq_location = gpu::Location::host;
+  }
+  const bool into_gpu = !cpu_ || config_.cpu_buffers == gpu::Location::device;
+  host_ = std::make_unique<models::ModelHost>(simulation_, watches_, processors_.front(),
+                                              into_gpu ? gpu_memories_.front() : host_memory_,
                                               host_memory_);
+  for (std::size_t i = 1; i < processors_.size(); ++i)
+    host_->add_device(processors_[i], gpu_memories_[i]);
 
   for (const auto& [name, config] : config_.ssds) {
     models::pcie::Endpoint& endpoint = fabric_.add_endpoint(name, config.link, config.endpoint);
     const models::Drive& drive =
         drives_.emplace_back(simulation_, endpoint, config, contents_[drives_.size()]);
     functions_.emplace_back(*host_, fabric_.host(), name, drive.bar_address());
+  }
+  if (options.path == "gpu") check_peer_traffic();
+}
+
+void SimulatedMachine::check_peer_traffic() {
+  using models::pcie::PeerTraffic;
+  for (const auto& gpu : config_.gpus) {
+    for (const auto& ssd : config_.ssds) {
+      const PeerTraffic reach =
+          fabric_.reach(fabric_.endpoint(ssd.name), fabric_.endpoint(gpu.name));
+      if (reach == PeerTraffic::full ||
+          (reach == PeerTraffic::writes && array_.sq_location == gpu::Location::host))
+        continue;
+      throw InputError(fmt::format(
+          "traffic between {} and {} crosses the root complex, which passes {} "
+          "(host.peer_traffic); put both under a switch without ACS redirect{}",
+          ssd.name, gpu.name, reach == PeerTraffic::none ? "none of it" : "only writes",
+          reach == PeerTraffic::none ? "" : ", or only read, with stack.submission_queues=host"));
+    }
   }
 }
 

@@ -3,6 +3,7 @@
 #include <deque>
 #include <memory>
 
+#include "models/gpu/copy_engines.hpp"
 #include "models/host/model_host.hpp"
 #include "models/pcie/fabric.hpp"
 #include "models/systemc/drive.hpp"
@@ -15,14 +16,14 @@ namespace peerlane::sim {
 /// A whole machine of models in one SystemC simulation: the `sim` back end.
 class SimulatedMachine : public Rig {
  public:
-  /// Kernels run on the first GPU, or on the CPU when the options' path is not "gpu".
+  /// Kernels run on the GPUs, or on the CPU when the options' path is not "gpu".
   SimulatedMachine(const RunOptions& options, const RigNeeds& needs);
   ~SimulatedMachine() override;
 
   gpu::Host& host() override { return *host_; }
   std::vector<nvme::PciFunction*> drives() override;
   [[nodiscard]] RigTraits traits() const override {
-    return {.modelled = true, .cpu = cpu_, .array = config_.stack};
+    return {.modelled = true, .cpu = cpu_, .array = array_};
   }
   void begin_load() override;
   void end_load(Result& result) override;
@@ -31,11 +32,17 @@ class SimulatedMachine : public Rig {
   [[nodiscard]] models::Simulation& simulation() { return simulation_; }
   [[nodiscard]] models::Context& context() { return simulation_.context(); }
   [[nodiscard]] models::pcie::Fabric& fabric() { return fabric_; }
+  [[nodiscard]] models::CopyEngines& copy_engines(std::size_t gpu) { return copiers_.at(gpu); }
+  [[nodiscard]] models::BusMemory& gpu_memory(std::size_t gpu) { return gpu_memories_.at(gpu); }
+  [[nodiscard]] models::BusMemory& host_memory() { return host_memory_; }
   [[nodiscard]] models::Drive& drive(std::size_t index) { return drives_.at(index); }
   [[nodiscard]] models::SparseStore& contents(std::size_t index) { return contents_.at(index); }
 
  private:
+  void check_peer_traffic();
+
   const MachineConfig config_;
+  nvme::ArrayOptions array_ = config_.stack;
   bool cpu_;
   models::Simulation simulation_;
   models::WatchTable watches_;
@@ -44,7 +51,8 @@ class SimulatedMachine : public Rig {
   std::deque<models::BusMemory> gpu_memories_;
   std::deque<models::SparseStore> contents_;
   std::deque<models::Drive> drives_;
-  std::unique_ptr<models::Processor> processor_;
+  std::deque<models::CopyEngines> copiers_;
+  std::deque<models::Processor> processors_;
   std::unique_ptr<models::ModelHost> host_;
   std::deque<models::ModelFunction> functions_;
   Usage usage_;

@@ -73,6 +73,8 @@ void add_machine_options(Command& command, sim::MachineRequest& machine) {
         machine.set.push_back(fmt::format("network.nodes={}", count_between(text, 1, 256)));
       });
   command.option("--gpu", "NAME|FILE", "Put this part in every GPU's place", machine.gpu);
+  command.option("--gpus", "N", "Have N GPUs, which share the drives",
+                 [&](const std::string& text) { machine.gpus = count_between(text, 1, 64); });
 }
 
 void add_load_options(Command& command, LoadOptions& options) {

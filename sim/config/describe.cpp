@@ -75,6 +75,7 @@ std::string machine_file_text(const MachineConfig& machine) {
   std::string text = "format = 1\n";
   if (!machine.description.empty())
     text += fmt::format("description = {}\n", toml_value(machine.description));
+  if (!machine.caution.empty()) text += fmt::format("caution = {}\n", toml_value(machine.caution));
   for (const TableKind& kind : table_kinds()) text += tables_of(kind, machine);
   return text;
 }

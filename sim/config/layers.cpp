@@ -49,6 +49,8 @@ void add_layers(const std::string& folder, const std::string& name, const std::s
       if (setting.value != "1") setting.refuse("this version of Peerlane reads format 1");
     } else if (key == "description") {
       layer.description = setting.value;
+    } else if (key == "caution") {
+      layer.caution = setting.value;
     } else if (key == "base") {
       if (depth == kDeepestBase) setting.refuse("the files are based on each other in a circle");
       add_layers(folder, setting.value, setting.origin, depth + 1, layers);

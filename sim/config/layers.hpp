@@ -11,6 +11,7 @@ namespace peerlane::sim {
 struct Layer {
   std::string description;
   std::vector<Setting> settings;
+  std::string caution;
 };
 
 /// A preset or a file, after the layers of its `base`. `folder` is empty for a machine, and names

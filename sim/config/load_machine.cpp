@@ -35,7 +35,7 @@ std::optional<std::uint32_t> number_in(const std::string& table, const TableKind
 }
 
 [[noreturn]] void refuse_table(const Setting& setting) {
-  std::vector<std::string> keys{"format", "base", "description"};
+  std::vector<std::string> keys{"format", "base", "description", "caution"};
   for (const TableKind& kind : table_kinds()) {
     MachineConfig scratch;
     Parameters parameters;
@@ -171,6 +171,9 @@ MachineConfig load_machine(const MachineRequest& request) {
   MachineConfig machine;
   machine.name = request.system;
   machine.description = layers.back().description;
+  for (const Layer& layer : layers) {
+    if (!layer.caution.empty()) machine.caution = layer.caution;
+  }
   add_options(request, layers);
   check_tables(layers);
   for (const TableKind& kind : table_kinds()) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "drivers/nvme/array_options.hpp"
+#include "drivers/nvme/discipline.hpp"
 #include "models/host/config.hpp"
 #include "models/host/software.hpp"
 #include "models/net/config.hpp"
@@ -33,6 +34,7 @@ struct Value {
 struct MachineConfig {
   std::string name;
   std::string description;
+  std::string caution;  ///< What the machine does not predict, for the notes of every result.
   models::pcie::FabricConfig pcie;
   models::HostConfig host;
   std::deque<Named<models::pcie::SwitchConfig>> switches;  ///< Parents come before their children.
@@ -40,6 +42,8 @@ struct MachineConfig {
   std::deque<Named<models::DriveConfig>> ssds;
   models::PmemConfig pmem;
   nvme::ArrayOptions stack;
+  nvme::Discipline discipline = nvme::Discipline::shared;
+  gpu::Location cpu_buffers = gpu::Location::host;
   models::KernelConfig kernel;
   models::CufileConfig cufile;
   models::net::NetworkConfig network;

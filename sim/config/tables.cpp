@@ -83,7 +83,9 @@ void add_counted(MachineConfig& machine, const std::string& name, const std::str
 }
 
 void order_switches(MachineConfig& machine) {
-  std::vector<std::string> parents{"root"};
+  std::vector<std::string> parents;
+  for (std::uint32_t socket = 0; socket < machine.host.root.sockets; ++socket)
+    parents.push_back(models::pcie::root_name(socket));
   const auto placed = [&](const auto& part) {
     return std::count(parents.begin(), parents.end(), part.config.link.parent) != 0;
   };
@@ -109,7 +111,7 @@ const std::vector<TableKind>& table_kinds() {
       {"host", "The root complex, host memory and the CPU.", 0, 0,
        add_single<&MachineConfig::host>},
       {"switch", "PCIe switches.", 0, 256, add_counted<&MachineConfig::switches>},
-      {"gpu", "GPUs.", 1, 1, add_counted<&MachineConfig::gpus>},
+      {"gpu", "GPUs.", 1, 64, add_counted<&MachineConfig::gpus>},
       {"ssd", "NVMe drives.", 1, 256, add_ssd},
       {"kernel", "What Linux and CUDA cost on the paths gds and bounce.", 0, 0,
        add_single<&MachineConfig::kernel>},
@@ -121,6 +123,13 @@ const std::vector<TableKind>& table_kinds() {
       {"stack", "How the I/O stack uses the drives.", 0, 0,
        [](MachineConfig& machine, const std::string&, const std::string&, Parameters& parameters) {
          declare_stack(parameters, machine.stack);
+         parameters.choice({"discipline", Provenance::assumed,
+                            "In bench, GPU threads share queues, or a warp or block owns one and "
+                            "uses it in lock-step."},
+                           machine.discipline, {"shared", "warp", "block"});
+         parameters.choice({"cpu_buffers", Provenance::assumed,
+                            "Whose memory holds the payload on the path cpu."},
+                           machine.cpu_buffers, {"gpu", "host"});
        }},
   };
   return kinds;
@@ -129,6 +138,9 @@ const std::vector<TableKind>& table_kinds() {
 void check_machine(MachineConfig& machine) {
   order_switches(machine);
   for (const auto& [name, ssd] : machine.ssds) {
+    if (ssd.controller.namespace_blocks() == 0)
+      refuse_value(machine, name, "namespaces",
+                   "expected at most one for each block of the capacity");
     if (ssd.controller.max_transfer < ssd.controller.block_size) {
       refuse_value(
           machine, name, "block_size",

@@ -114,6 +114,10 @@ Fields fields_of(const Result& result) {
     item("name", resource.name);
     item("utilization", resource.utilization);
   });
+  add.list("stalls", result.stalls, [](const FieldWriter& item, const Resource& stall) {
+    item("cause", stall.name);
+    item("share", stall.utilization);
+  });
   fields.insert(fields.end(), result.fields.begin(), result.fields.end());
   write_histogram(add.below("histogram.read"), result.total.read);
   write_histogram(add.below("histogram.write"), result.total.write);

@@ -119,6 +119,7 @@ struct Result {
   } checks;
   std::vector<Stage> drive_stages;  ///< Of a command.
   std::vector<Resource> resources;  ///< The busiest first.
+  std::vector<Resource> stalls;     ///< The share of the time that each cause held work up.
   Bottleneck bottleneck;
   std::vector<Expectation> expectations;
   std::vector<std::string> notes;

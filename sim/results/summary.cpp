@@ -60,6 +60,22 @@ std::string describe_outcome(const Outcome& outcome) {
   return text + labelled("A request", describe_stages(outcome.stages));
 }
 
+/// The first few that matter. Of parts that differ only in their number, the first stands for all.
+std::string describe_shares(const char* label, const std::vector<Resource>& shares) {
+  std::vector<std::string> kinds;
+  std::string text;
+  for (const Resource& one : shares) {
+    std::string kind = one.name;
+    std::erase_if(kind, [](char letter) { return letter >= '0' && letter <= '9'; });
+    if (one.utilization < 0.05 || kinds.size() == 4 ||
+        std::count(kinds.begin(), kinds.end(), kind) != 0)
+      continue;
+    kinds.push_back(kind);
+    text += fmt::format("{}{} {:.0f}%", text.empty() ? "" : "; ", one.name, 100 * one.utilization);
+  }
+  return text.empty() ? "" : labelled(label, text);
+}
+
 std::string describe_backend(const Result& result) {
   if (result.backend == "sim") return "simulated";
   return result.backend == "hil" ? "real initiator, modelled drives" : "real hardware";
@@ -123,8 +139,9 @@ std::string summary_of(const Result& result) {
   text += describe_outcome(result.total);
   if (const std::string stages = describe_stages(result.drive_stages); !stages.empty())
     text += labelled("In a drive", stages);
-  for (const auto& [label, line] : result.lines) text += labelled(label, line);
   if (!result.resources.empty()) text += labelled("Bottleneck", result.bottleneck.explanation);
+  text += describe_shares("Busiest", result.resources) + describe_shares("Stalls", result.stalls);
+  for (const auto& [label, line] : result.lines) text += labelled(label, line);
   for (const std::string& note : result.notes) text += labelled("Note", note);
   for (const Finding& finding : result.checks.violations) {
     const std::string when =

@@ -39,6 +39,10 @@ void Usage::report(double seconds, Result& result) const {
       } else if (meter.kind == Kind::resource) {
         result.resources.push_back({meter.owner + " " + meter.name,
                                     seconds > 0 ? std::clamp(amount / seconds, 0.0, 1.0) : 0});
+      } else if (meter.kind == Kind::stall) {
+        if (amount > 0 && seconds > 0)
+          result.stalls.push_back(
+              {meter.owner + " " + meter.name, std::min(amount / seconds, 1.0)});
       } else {
         auto stage = std::find_if(result.drive_stages.begin(), result.drive_stages.end(),
                                   [&](const Stage& one) { return one.name == meter.name; });
@@ -49,9 +53,11 @@ void Usage::report(double seconds, Result& result) const {
     }
   }
   for (Stage& stage : result.drive_stages) stage.microseconds /= std::max(commands, 1.0);
-  std::stable_sort(
-      result.resources.begin(), result.resources.end(),
-      [](const Resource& a, const Resource& b) { return a.utilization > b.utilization; });
+  for (std::vector<Resource>* list : {&result.resources, &result.stalls}) {
+    std::stable_sort(list->begin(), list->end(), [](const Resource& a, const Resource& b) {
+      return a.utilization > b.utilization;
+    });
+  }
 }
 
 void report_violations(const models::Context& context, Result& result) {
@@ -77,6 +83,16 @@ Bottleneck find_bottleneck(const Result& result) {
     return {busiest.name, busiest.utilization, fmt::format("{} is {}.", busiest.name, busy)};
 
   const std::string rest = fmt::format("The busiest part is {}, {}.", busiest.name, busy);
+  // Stalls spread upstream, so the cause that lies furthest downstream is the limit.
+  for (const char* cause : {"no credits", "no tags", "data window full", "completion queue full",
+                            "no room for commands", "no engine", "no room on a multiprocessor"}) {
+    for (const Resource& stall : result.stalls) {
+      if (stall.utilization < kSaturated || !stall.name.ends_with(cause)) continue;
+      return {stall.name, busiest.utilization,
+              fmt::format("Work is held up {:.0f}% of the time by {}. {}", 100 * stall.utilization,
+                          stall.name, rest)};
+    }
+  }
   if (total.timed && total.mean_in_flight < kSaturated * total.depth) {
     return {"arrival rate", busiest.utilization,
             "Requests arrive more slowly than the machine serves them. " + rest};

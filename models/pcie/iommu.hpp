@@ -1,0 +1,36 @@
+#pragma once
+
+#include <list>
+
+#include "models/core/context.hpp"
+#include "models/core/flat_map.hpp"
+#include "models/pcie/config.hpp"
+
+namespace peerlane::models::pcie {
+
+/// The time that address translation takes. The IOTLB drops the entry that was used longest ago.
+/// Devices share one domain, and have no translation caches of their own (ATS).
+class Iommu {
+ public:
+  Iommu(Context& context, const IommuConfig& config, const std::string& name);
+  Iommu(const Iommu&) = delete;
+  Iommu& operator=(const Iommu&) = delete;
+
+  /// When a request that arrives at `time` may go on.
+  Time translate(BusAddress address, std::uint32_t bytes, bool write, Time time);
+
+ private:
+  struct Entry {
+    std::uint64_t page;
+    Time ready;  ///< When its walk ends.
+  };
+
+  IommuConfig config_;
+  std::list<Entry> entries_;  ///< The latest first.
+  FlatMap<std::list<Entry>::iterator> by_page_;
+  Server walker_;
+  std::uint64_t hits_ = 0;
+  std::uint64_t misses_ = 0;
+};
+
+}  // namespace peerlane::models::pcie
