@@ -23,6 +23,7 @@ endfunction()
 
 add_subdirectory(support)
 add_subdirectory(traces)
+add_subdirectory(fabric)
 add_subdirectory(sim/gds)
 add_subdirectory(drivers/hw)
 add_subdirectory(qemu)

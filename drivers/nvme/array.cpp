@@ -93,6 +93,15 @@ void Array::choose_queues() {
                          function.dma_page_size(options_.cq_location) / sizeof(Completion)),
                   "a queue must be contiguous on the bus, and a page holds no more");
   }
+  // Queues are dealt out to the GPUs in turn, so a client's queue lies on the GPU of the same turn.
+  if (volume_.queues_per_drive < host_.devices()) {
+    throw InputError(fmt::format("each of {} GPUs needs a queue on every drive, and a drive has {}",
+                                 host_.devices(), volume_.queues_per_drive));
+  }
+  if (const std::uint32_t spare = volume_.queues_per_drive % host_.devices(); spare != 0) {
+    volume_.queues_per_drive -= spare;
+    options_.queues -= spare;
+  }
   if (entries_ < 2)
     throw DeviceError("the controller allows queues of one entry, which can hold nothing");
   if (volume_.queues_per_drive < options_.queues) {
@@ -113,11 +122,19 @@ void Array::create_queues() {
   auto* free_ids = allocate<CommandId>(count * entries_);
   auto* owners = allocate<Pending*>(count * entries_);  // NOLINT(bugprone-sizeof-expression)
 
-  /// One ring for each of a drive's queues. A stride that is a power of two keeps each in one page.
+  /// One ring for each of a drive's queues, in a part for each GPU. A stride that is a power of two
+  /// keeps each in one page.
   struct Rings {
-    std::byte* start;
+    [[nodiscard]] std::uint64_t offset(std::uint64_t i) const { return i / parts.size() * stride; }
+    [[nodiscard]] std::byte* at(std::uint64_t i) const {
+      return parts[i % parts.size()].first + offset(i);
+    }
+    [[nodiscard]] BusAddress address(std::uint64_t i) const {
+      return parts[i % parts.size()].second.at(offset(i));
+    }
+
     std::uint64_t stride;
-    DmaMapping mapping;
+    std::vector<std::pair<std::byte*, DmaMapping>> parts;
   };
   std::vector<QueuePair> queues;
   for (std::uint32_t drive = 0; drive < volume_.drives; ++drive) {
@@ -125,23 +142,28 @@ void Array::create_queues() {
     const auto make_rings = [&](std::uint64_t entry_bytes, Location location) {
       const std::uint64_t stride =
           greater<std::uint64_t>(std::bit_ceil(entries_ * entry_bytes), kPageSize);
-      auto* start = allocate<std::byte>(stride * volume_.queues_per_drive, location);
-      return Rings{start, stride, map(controller, memory_.back())};
+      Rings rings{stride, decltype(Rings::parts)(host_.devices())};
+      for (std::uint32_t gpu = host_.devices(); gpu-- != 0;) {
+        host_.select_device(gpu);
+        auto* start =
+            allocate<std::byte>(stride * volume_.queues_per_drive / host_.devices(), location);
+        rings.parts[gpu] = {start, map(controller, memory_.back())};
+      }
+      return rings;
     };
     const Rings sq = make_rings(sizeof(Command), options_.sq_location);
     const Rings cq = make_rings(sizeof(Completion), options_.cq_location);
     const Rings ranges = make_rings(sizeof(DsmRange), options_.sq_location);
     for (std::uint64_t i = 0; i < volume_.queues_per_drive; ++i) {
-      const QueueId id = controller.create_queue_pair(sq.mapping.at(i * sq.stride),
-                                                      cq.mapping.at(i * cq.stride), entries_);
+      const QueueId id = controller.create_queue_pair(sq.address(i), cq.address(i), entries_);
       const std::uint64_t first = queues.size() * entries_;
-      queues.push_back({.sq = reinterpret_cast<Command*>(sq.start + i * sq.stride),
-                        .cq = reinterpret_cast<Completion*>(cq.start + i * cq.stride),
+      queues.push_back({.sq = reinterpret_cast<Command*>(sq.at(i)),
+                        .cq = reinterpret_cast<Completion*>(cq.at(i)),
                         .ready = ready + first,
                         .free_ids = free_ids + first,
                         .owners = owners + first,
-                        .ranges = reinterpret_cast<DsmRange*>(ranges.start + i * ranges.stride),
-                        .ranges_address = ranges.mapping.at(i * ranges.stride),
+                        .ranges = reinterpret_cast<DsmRange*>(ranges.at(i)),
+                        .ranges_address = ranges.address(i),
                         .sq_doorbell = controller.sq_doorbell(id),
                         .cq_doorbell = controller.cq_doorbell(id),
                         .alarm = alarms_ + drive,

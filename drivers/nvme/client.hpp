@@ -86,6 +86,8 @@ class Client {
   [[nodiscard]] PEERLANE_DEVICE Nanoseconds last_doorbell() const { return last_doorbell_; }
 
  private:
+  friend class AsyncRequest;
+
   [[nodiscard]] PEERLANE_DEVICE bool within_volume(std::uint64_t offset,
                                                    std::uint64_t length) const {
     return pendings_ != nullptr && offset <= volume_.capacity &&

@@ -29,7 +29,7 @@ void Processor::traffic(Thread& thread, const void* start, std::uint64_t bytes,
     return;
   }
   struct Lines : pcie::Transfer {
-    void done() override { thread->processor.unpark(*thread, {}); }
+    void done() override { thread->processor.unpark(*thread, thread->processor.events_.now()); }
     Thread* thread = nullptr;
   } lines;
   lines.thread = &thread;
@@ -42,7 +42,6 @@ void Processor::traffic(Thread& thread, const void* start, std::uint64_t bytes,
     lines.address = host_memory_.nominal_address(start) + done;
     endpoint_.start(lines);
     park(thread, Thread::State::synchronising);
-    thread.clock = events_.now();
   }
 }
 

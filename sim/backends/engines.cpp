@@ -100,8 +100,9 @@ Result run_workload(const RunOptions& options, const Workload& workload) {
   return measure(options, workload.description, [&](Result& result) {
     if (engine.run != nullptr && !workload.needs_stack && !options.recording.write)
       return engine.run(options, workload, result);
-    const std::unique_ptr<Rig> rig =
-        open_rig(options, {.writes = workload.writes, .cores = workload.cores});
+    const std::unique_ptr<Rig> rig = open_rig(
+        options,
+        {.writes = workload.writes, .cores = workload.cores, .every_gpu = !workload.needs_stack});
     run_on_stack(*rig, options, workload, result);
   });
 }

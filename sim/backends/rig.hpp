@@ -16,6 +16,8 @@ struct RigNeeds {
   bool patterned = true;
   /// On a CPU path, how many cores poll.
   std::uint32_t cores = 1;
+  /// The program launches on each of the host's devices. Otherwise it gets only the first GPU.
+  bool every_gpu = false;
 };
 
 /// What a program must know of its rig.

@@ -38,13 +38,17 @@ SimulatedMachine::SimulatedMachine(const RunOptions& options, const RigNeeds& ne
     processors_.emplace_back(
         models::Processor::Site{context(), watches_, fabric_.host(), host_memory_},
         config_.host.cpu, needs.cores);
-    array_.sq_location = array_.cq_location = gpu::Location::host;
   }
   const bool into_gpu = !cpu_ || config_.cpu_buffers == gpu::Location::device;
+  if (cpu_ && into_gpu) {
+    // Only a completion that goes the payload's way is sure to arrive after it.
+    array_.sq_location = gpu::Location::host;
+    array_.cq_location = gpu::Location::device;
+  }
   host_ = std::make_unique<models::ModelHost>(simulation_, watches_, processors_.front(),
                                               into_gpu ? gpu_memories_.front() : host_memory_,
                                               host_memory_);
-  for (std::size_t i = 1; i < processors_.size(); ++i)
+  for (std::size_t i = 1; needs.every_gpu && i < processors_.size(); ++i)
     host_->add_device(processors_[i], gpu_memories_[i]);
 
   for (const auto& [name, config] : config_.ssds) {
@@ -91,6 +95,8 @@ void SimulatedMachine::begin_load() {
 }
 
 void SimulatedMachine::end_load(Result& result) {
+  if (host_->devices() < processors_.size())
+    result.notes.emplace_back("This load runs on the first GPU alone.");
   usage_.report(models::to_seconds(context().now() - load_began_), result);
 }
 

@@ -10,6 +10,7 @@ void add_gds_commands(Command& program);
 void add_doctor_command(Command& program);
 void add_systems_command(Command& program);
 void add_validate_command(Command& program);
+void add_probe_command(Command& program);
 void add_trace_command(Command& program);
 
 }  // namespace peerlane::cli
@@ -24,6 +25,7 @@ int main(int argc, char** argv) {
     add_doctor_command(program);
     add_systems_command(program);
     add_validate_command(program);
+    add_probe_command(program);
     add_trace_command(program);
   });
 }

@@ -4,6 +4,7 @@
 
 #include "drivers/gpu/kernel.hpp"
 #include "drivers/nvme/client.hpp"
+#include "drivers/nvme/lock_step.hpp"
 #include "drivers/pmem/pmem.hpp"
 #include "sim/checks/scoreboard.hpp"
 #include "sim/workload/cached_client.hpp"
@@ -19,8 +20,9 @@ class Worker {
       : load_(load),
         job_(load.jobs[job]),
         job_index_(job),
+        thread_(thread),
         client_(load.volume, thread),
-        frame_(job_.first_frame + (thread - job_.first_thread) * job_.frame_bytes) {}
+        frame_(job_.first_frame + (thread - job_.first_thread) / load.gpus * job_.frame_bytes) {}
 
   PEERLANE_DEVICE void run() {
     start_clock();
@@ -66,6 +68,8 @@ class Worker {
     for (;;) {
       const std::uint64_t ticket = count(job_.state->tickets, gpu::Update::add, 1);
       index_ = job_.steps != nullptr ? index_ + 1 : ticket;
+      // A read-back must find each request on the drive that it went to.
+      if (load_.teams.pinned) index_ = thread_ + rounds_++ * job_.threads;
       if (index_ >= job_.requests) return false;
       if (job_.steps != nullptr) {
         if (index_ == job_.starts[gpu::thread_index() - job_.first_thread + 1]) return false;
@@ -73,6 +77,7 @@ class Worker {
         request_.arrival += end_;
       } else if (job_.feed.slots == nullptr) {
         request_ = job_.synthetic.at(index_);
+        if (load_.teams.pinned) move_to_own_drive();
       } else if (!take(job_.feed, index_, request_, &load_.state->stop)) {
         return false;
       }
@@ -180,18 +185,35 @@ class Worker {
     return Status::success;
   }
 
+  PEERLANE_DEVICE void move_to_own_drive() {
+    const nvme::Volume& volume = load_.volume;
+    const std::uint64_t drive = request_.offset / volume.stripe % volume.drives;
+    request_.offset += (blockIdx.x % volume.drives - drive) * volume.stripe;
+  }
+
+  PEERLANE_DEVICE Status in_lock_step(nvme::IoOpcode opcode) {
+    const std::uint32_t team = load_.teams.pinned ? blockIdx.x / load_.volume.drives : blockIdx.x;
+    const nvme::LockStep own(load_.volume, load_.teams.discipline, team * load_.gpus + load_.gpu,
+                             thread_);
+    const Status status = own.transfer(opcode, part_, part_end_ - part_, load_.buffer, frame_);
+    team_doorbell_ = own.last_doorbell();
+    return status;
+  }
+
   PEERLANE_DEVICE Status move_part() {
     const std::uint64_t length = part_end_ - part_;
     if (request_.operation == Operation::read) {
       read_ = scoreboard().begin_read();
       return timed([&] {
         if (on_pmem()) return through_pmem(Operation::read);
+        if (load_.teams.size != 0) return in_lock_step(nvme::IoOpcode::read);
         return cached() ? through_cache(false) : client_.read(part_, length, load_.buffer, frame_);
       });
     }
     const std::uint64_t ticket = scoreboard().begin_write(part_, length, write_number());
     const Status status = timed([&] {
       if (on_pmem()) return through_pmem(Operation::write);
+      if (load_.teams.size != 0) return in_lock_step(nvme::IoOpcode::write);
       return cached() ? through_cache(true) : client_.write(part_, length, load_.buffer, frame_);
     });
     if (status == Status::success) scoreboard().end_write(part_, length, ticket);
@@ -228,7 +250,8 @@ class Worker {
     const Status status = call();
     end_ = elapsed();
     in_stack_ += end_ - before;
-    submitting_ += greater(client_.last_doorbell() - origin_ - before, Nanoseconds{});
+    submitting_ +=
+        greater(greater(client_.last_doorbell(), team_doorbell_) - origin_ - before, Nanoseconds{});
     return status;
   }
 
@@ -262,6 +285,7 @@ class Worker {
   const LoadArguments& load_;
   const JobPlan job_;
   std::uint32_t job_index_;
+  std::uint32_t thread_;
   nvme::Client client_;
   std::uint64_t frame_;
   Nanoseconds origin_{};
@@ -269,6 +293,7 @@ class Worker {
 
   // The request in hand, and the part of it that is in the frame.
   std::uint64_t index_ = 0;
+  std::uint64_t rounds_ = 0;
   Request request_;
   std::uint64_t part_ = 0;
   std::uint64_t part_end_ = 0;
@@ -276,11 +301,12 @@ class Worker {
   std::uint64_t verified_ = 0;
   Nanoseconds in_stack_{};
   Nanoseconds submitting_{};
+  Nanoseconds team_doorbell_{};
   Nanoseconds end_{};
 };
 
 __global__ void __launch_bounds__(128, 4) run_jobs(const LoadArguments load) {
-  const std::uint32_t thread = gpu::thread_index();
+  const std::uint32_t thread = gpu::thread_index() * load.gpus + load.gpu;
   for (std::uint32_t job = 0; job < load.job_count; ++job) {
     if (thread - load.jobs[job].first_thread < load.jobs[job].threads)
       return Worker(load, job, thread).run();

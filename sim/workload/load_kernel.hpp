@@ -3,6 +3,7 @@
 // What the host gives the kernel that runs jobs. All pointers are valid in kernels.
 
 #include "drivers/cache/drive_layout.hpp"
+#include "drivers/nvme/discipline.hpp"
 #include "drivers/nvme/layout.hpp"
 #include "drivers/pmem/region.hpp"
 #include "sim/checks/scoreboard_layout.hpp"
@@ -47,6 +48,13 @@ struct LoadState {
   alignas(gpu::kCacheLine) std::uint64_t records;
 };
 
+/// How the threads of a load in lock-step are grouped. Each team is a block.
+struct Teams {
+  nvme::Discipline discipline = nvme::Discipline::shared;
+  std::uint32_t size = 0;  ///< Zero when the threads share queues.
+  bool pinned = false;     ///< Each team's requests move to one drive, whose queue it owns.
+};
+
 struct LoadArguments {
   nvme::Volume volume;
   nvme::Buffer buffer;
@@ -61,6 +69,10 @@ struct LoadArguments {
   std::uint64_t first_write_number;
   std::uint64_t deallocated;  ///< What a deallocate leaves, as the scoreboard numbers it.
   bool read_back;             ///< Reads what the jobs would write, and does nothing else.
+  Teams teams;
+  /// Threads are dealt out to the GPUs in turn, and each GPU has its own buffer.
+  std::uint32_t gpu = 0;
+  std::uint32_t gpus = 1;
 };
 
 }  // namespace peerlane::sim

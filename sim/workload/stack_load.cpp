@@ -12,6 +12,7 @@
 #include "sim/checks/scoreboard_host.hpp"
 #include "sim/workload/cache_report.hpp"
 #include "sim/workload/load_kernel.hpp"
+#include "sim/workload/teams.hpp"
 
 namespace peerlane::sim {
 namespace {
@@ -51,12 +52,13 @@ class Pass {
  public:
   /// Persistent memory has no array.
   Pass(Rig& rig, nvme::Array* array, const std::vector<Job>& jobs, LoadArguments arguments,
-       const RunOptions& options)
+       const std::vector<nvme::Buffer>& buffers, const RunOptions& options)
       : rig_(rig),
         host_(rig.host()),
         array_(array),
         jobs_(jobs),
         arguments_(arguments),
+        buffers_(buffers),
         options_(options),
         states_(host_.allocate_array<JobState>(jobs.size())),
         state_(host_.allocate_array<LoadState>(1)) {
@@ -87,7 +89,7 @@ class Pass {
       }
       plans_.push_back(plan);
       threads_ += job.threads;
-      frames += align_up(frame * job.threads, nvme::kPageSize);
+      frames += align_up(frame * divide_up(job.threads, buffers.size()), nvme::kPageSize);
     }
     if (!options.recorders.empty() && !arguments.read_back)
       arguments_.records = records_.emplace(host_, threads_).ring();
@@ -101,7 +103,16 @@ class Pass {
     constexpr std::uint64_t kBlock = 128;
     const std::uint32_t warps = rig_.traits().warps;
     const std::uint64_t lanes = warps == 0 ? kBlock : divide_up(threads_, warps);
-    host_.start(gpu::Grid::covering(threads_, lanes > gpu::kWarpSize ? kBlock : lanes), arguments_);
+    const std::uint32_t block = lanes > gpu::kWarpSize ? kBlock : lanes;
+    arguments_.gpus = buffers_.size();
+    // The first GPU comes last, and so stays selected.
+    for (arguments_.gpu = arguments_.gpus; arguments_.gpu-- != 0;) {
+      host_.select_device(arguments_.gpu);
+      arguments_.buffer = buffers_[arguments_.gpu];
+      host_.start(gpu::Grid::covering(divide_up(threads_, arguments_.gpus),
+                                      arguments_.teams.size != 0 ? arguments_.teams.size : block),
+                  arguments_);
+    }
     began_ = host_.now();
     if (array_ == nullptr)
       return await_pmem_kernels(
@@ -151,6 +162,7 @@ class Pass {
   nvme::Array* array_;
   const std::vector<Job>& jobs_;
   LoadArguments arguments_;
+  const std::vector<nvme::Buffer>& buffers_;  ///< By GPU.
   const RunOptions& options_;
   gpu::Memory states_;
   gpu::Memory state_;
@@ -163,8 +175,8 @@ class Pass {
   std::chrono::steady_clock::time_point next_progress_;
 };
 
-LoadArguments make_arguments(nvme::Array& array, const std::vector<Job>& jobs,
-                             const RigTraits& traits) {
+LoadArguments make_arguments(gpu::Host& host, nvme::Array& array, const std::vector<Job>& jobs,
+                             const RigTraits& traits, std::vector<nvme::Buffer>& buffers) {
   const nvme::Volume& geometry = array.geometry();
   nvme::VolumeOptions volume{.clients = 0, .window = 1};
   std::uint64_t frames = 0;
@@ -178,7 +190,7 @@ LoadArguments make_arguments(nvme::Array& array, const std::vector<Job>& jobs,
     volume.window = std::max<std::uint64_t>(volume.window, std::min<std::uint64_t>(commands, 64));
     volume.clients += job.threads;
     volume.unaligned_writes = volume.unaligned_writes || job.unaligned_writes;
-    frames += align_up(frame * job.threads, nvme::kPageSize);
+    frames += align_up(frame * divide_up(job.threads, host.devices()), nvme::kPageSize);
     if (volume.clients > kMostThreads)
       throw InputError(fmt::format("the jobs have over {} threads", kMostThreads));
   }
@@ -186,7 +198,11 @@ LoadArguments make_arguments(nvme::Array& array, const std::vector<Job>& jobs,
       .first_write_number = traits.first_write_number,
       .deallocated = traits.modelled ? ScoreboardLayout::kZeros : ScoreboardLayout::kUnknown};
   try {
-    arguments.buffer = array.make_buffer(frames);
+    buffers.resize(host.devices());
+    for (std::uint32_t gpu = host.devices(); gpu-- != 0;) {
+      host.select_device(gpu);
+      buffers[gpu] = array.make_buffer(frames);
+    }
   } catch (const InputError& error) {
     throw InputError(fmt::format(
         "{} for the buffers of {} threads; lower the depth, the threads or the request size",
@@ -198,7 +214,8 @@ LoadArguments make_arguments(nvme::Array& array, const std::vector<Job>& jobs,
 
 void read_back(Rig& rig, nvme::Array* array, std::vector<Job> jobs,
                const std::vector<JobState>& states, LoadArguments arguments,
-               const RunOptions& options, Result& result) {
+               const std::vector<nvme::Buffer>& buffers, const RunOptions& options,
+               Result& result) {
   for (std::size_t i = 0; i < jobs.size(); ++i) {
     Job& job = jobs[i];
     job.requests = std::min(job.requests, states[i].tickets);
@@ -211,7 +228,7 @@ void read_back(Rig& rig, nvme::Array* array, std::vector<Job> jobs,
   arguments.read_back = true;
   arguments.cache = nullptr;
   arguments.volume.journal = nullptr;
-  Pass pass(rig, array, jobs, arguments, options);
+  Pass pass(rig, array, jobs, arguments, buffers, options);
   pass.run();
   std::uint64_t bytes = 0;
   for (const JobState& state : pass.states()) {
@@ -223,9 +240,10 @@ void read_back(Rig& rig, nvme::Array* array, std::vector<Job> jobs,
 }
 
 std::vector<JobState> measure_pass(Rig& rig, nvme::Array* array, const std::vector<Job>& jobs,
-                                   const LoadArguments& arguments, const RunOptions& options,
-                                   Result& result) {
-  Pass pass(rig, array, jobs, arguments, options);
+                                   const LoadArguments& arguments,
+                                   const std::vector<nvme::Buffer>& buffers,
+                                   const RunOptions& options, Result& result) {
+  Pass pass(rig, array, jobs, arguments, buffers, options);
   rig.begin_load();
   pass.run();
   rig.end_load(result);
@@ -277,7 +295,12 @@ void run_on_stack(Rig& rig, const RunOptions& options, const Workload& workload,
       choose_threads(job, traits, geometry, result.notes);
       bounds = {bounds.units + job.writes.units, bounds.wide + job.writes.wide};
     }
-    LoadArguments arguments = make_arguments(array, jobs, traits);
+    const Teams teams =
+        plan_teams(traits.cpu ? nvme::Discipline::shared : options.machine.discipline, array,
+                   rig.host().devices(), cache.view() != nullptr, jobs, result.notes);
+    std::vector<nvme::Buffer> buffers;
+    LoadArguments arguments = make_arguments(rig.host(), array, jobs, traits, buffers);
+    arguments.teams = teams;
     const ScoreboardHost scoreboard(
         rig.host(), {traits.array.region_offset, traits.array.stripe, volume.drives},
         traits.modelled && !holds_user_data(options.machine) ? 0 : ScoreboardLayout::kUnknown,
@@ -286,11 +309,11 @@ void run_on_stack(Rig& rig, const RunOptions& options, const Workload& workload,
     arguments.cache = cache.view();
 
     const std::vector<JobState> states =
-        measure_pass(rig, &array, jobs, arguments, options, result);
+        measure_pass(rig, &array, jobs, arguments, buffers, options, result);
     result.set("drives", std::uint64_t{volume.drives});
     cache.finish(result);
     if (options.read_back && workload.writes && array.failure().empty())
-      read_back(rig, &array, jobs, states, arguments, options, result);
+      read_back(rig, &array, jobs, states, arguments, buffers, options, result);
     scoreboard.report(result);
   });
 }
@@ -309,20 +332,21 @@ void run_on_pmem(Rig& rig, const pmem::Region& region, const RunOptions& options
     frames += align_up(frame_for(job, geometry.block_size) * job.threads, nvme::kPageSize);
   }
   const gpu::Memory buffer = rig.host().allocate(frames, gpu::Location::device);
+  const std::vector<nvme::Buffer> buffers{{.data = buffer.as<std::byte>()}};
   const bool zeros = traits.modelled && config.image.empty() && !config.first_contents;
   const ScoreboardHost scoreboard(rig.host(), {0, traits.array.stripe, 1},
                                   zeros ? ScoreboardLayout::kZeros : ScoreboardLayout::kUnknown,
                                   bounds);
   const LoadArguments arguments{
       .volume = {.block_size = geometry.block_size, .queues_per_drive = 1},
-      .buffer = {.data = buffer.as<std::byte>()},
       .pmem = region,
       .persist_writes = config.persist == models::PmemConfig::Persist::write,
       .scoreboard = scoreboard.layout(),
       .first_write_number = traits.first_write_number};
-  const std::vector<JobState> states = measure_pass(rig, nullptr, jobs, arguments, options, result);
+  const std::vector<JobState> states =
+      measure_pass(rig, nullptr, jobs, arguments, buffers, options, result);
   if (options.read_back && workload.writes)
-    read_back(rig, nullptr, jobs, states, arguments, options, result);
+    read_back(rig, nullptr, jobs, states, arguments, buffers, options, result);
   scoreboard.report(result);
 }
 

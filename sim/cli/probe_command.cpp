@@ -1,0 +1,50 @@
+#include "drivers/errors.hpp"
+#include "models/core/units.hpp"
+#include "sim/backends/engines.hpp"
+#include "sim/cli/load_options.hpp"
+#include "sim/validate/probes.hpp"
+
+namespace peerlane::cli {
+namespace {
+
+int run_probe(const LoadOptions& options, const std::string& description,
+              const std::function<void(const sim::RunOptions&, sim::Result&)>& probe) {
+  return run_load(options, [&](const sim::RunOptions& run) {
+    if (run.backend != "sim" || run.path != "gpu")
+      throw InputError("a probe runs only with --backend sim and --path gpu");
+    return sim::measure(run, description, [&](sim::Result& result) { probe(run, result); });
+  });
+}
+
+}  // namespace
+
+void add_probe_command(Command& program) {
+  Command group =
+      program.subcommand("probe", "Measure a simulated GPU and its links, without drives");
+  Command link = group.subcommand("link", "Move blocks between the first GPU and another memory",
+                                  "peerlane probe link --system hopper --bs 1M\n"
+                                  "peerlane probe link --gpus 4 --rw write --to all --span 16M");
+  auto& load = link.state<sim::LinkLoad>();
+  auto& options = link.state<LoadOptions>();
+  link.heading("Load");
+  models::Parameters parameters;
+  declare(parameters, load);
+  for (const models::Parameter& parameter : parameters.all())
+    link.option("--" + parameter.key, "VALUE", parameter.help, parameter.set);
+  add_load_options(link, options);
+  link.action([&] {
+    return run_probe(options,
+                     (load.write ? "writes of " : "reads of ") + models::format_size(load.bs) +
+                         (load.write ? " to " : " from ") + load.to,
+                     [&](const sim::RunOptions& run, sim::Result& result) {
+                       sim::probe_link(run, load, result);
+                     });
+  });
+
+  Command operations = group.subcommand("operations", "Time a kernel's loads, atomics and fences");
+  add_load_options(operations, options);
+  operations.action(
+      [&] { return run_probe(options, "a kernel's operations", sim::probe_operations); });
+}
+
+}  // namespace peerlane::cli

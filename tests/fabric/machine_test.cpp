@@ -1,0 +1,137 @@
+// Whole machines, through the program.
+
+#include <gmock/gmock.h>
+
+#include "sim/validate/points.hpp"
+#include "tests/support/files.hpp"
+#include "tests/support/program.hpp"
+
+namespace peerlane::test {
+namespace {
+
+using sim::words_of;
+using testing::Contains;
+using testing::HasSubstr;
+
+Document result_of(const std::string& command, int code = 0) {
+  return peerlane_json(words_of(command), code);
+}
+
+std::string refusal_of(const std::string& command) {
+  const Ending ending = peerlane(words_of(command));
+  EXPECT_EQ(ending.code, 2) << command;
+  return ending.err;
+}
+
+TEST(Validate, NoPointGetsWorse) {
+  const Ending ending = peerlane(words_of(full_campaign() ? "validate" : "validate --quick"));
+  EXPECT_EQ(ending.code, 0) << ending.out << ending.err;
+}
+
+TEST(Validate, FailsOnAWorsePointUntilItIsRecorded) {
+  const ScratchDir folder;
+  const std::string point = "source = 'x'\n[a]\nrun = 'bench --ios 90'\nfield = 'requests.reads'\n";
+  const std::string command =
+      "validate --points " + folder.write("rig.toml", point + "measured = 100\nerror = 0.02\n");
+  const Document worse = result_of(command, 1);
+  EXPECT_EQ(worse.text("points.0.id"), "rig.a");
+  EXPECT_NEAR(worse.number("points.0.error"), -0.1, 1e-9);
+  result_of(command + " --record");
+  result_of(command);
+
+  folder.write("rig.toml", point + "measured = 200\nerror = -0.55\n");
+  EXPECT_THAT(result_of(command, 1).text("points.0.failure"), HasSubstr("is a miss"));
+  folder.write("rig.toml", point + "measured = 200\nerror = -0.55\nmiss = 'why'\n");
+  EXPECT_EQ(result_of(command).count("check.misses"), 1);
+  folder.write("rig.toml", point + "measured = 1\nper = 'nothing'\n");
+  EXPECT_THAT(result_of(command, 1).text("points.0.failure"), HasSubstr("no number nothing"));
+  folder.write("rig.toml", point + "mesured = 1\n");
+  EXPECT_THAT(refusal_of(command), HasSubstr("rig.toml:5"));
+  EXPECT_THAT(refusal_of("validate bamm"), HasSubstr("'bam'"));
+}
+
+TEST(Trains, AgreeWithSinglePackets) {
+  const ScratchDir folder;
+  const std::string jobs =
+      folder.write("mixed.jobs", "[small]\nbs=512\ndepth=16\n[large]\nbs=128k\ndepth=32\n");
+  const std::vector<std::string> loads{
+      "--bs 4k --depth 1 --ios 50", "--bs 64k --depth 16 --ios 200",
+      "--system bam --ssds 6 --rw randrw --bs 16k --depth 256 --ios 2k",
+      jobs + " --system bam --ssds 6 --warmup 200us --time 2ms"};
+  for (const std::string& load : loads) {
+    const Document trains = result_of("bench --queues 4 " + load);
+    const Document packets = result_of("bench --queues 4 --set pcie.train=1 " + load);
+    const auto ratio = [&](const std::string& field) {
+      return trains.number(field) / packets.number(field);
+    };
+    EXPECT_NEAR(ratio("bytes_per_second"), 1, 0.02) << load;
+    for (const std::string job : {"", "jobs.0.", "jobs.1."}) {
+      if (!trains.has(job + "iops")) continue;
+      EXPECT_NEAR(ratio(job + "latency_us.read.mean"), 1, 0.05) << job << load;
+    }
+  }
+}
+
+TEST(Gpus, ShareDrivesOverTheirOwnLinks) {
+  const std::string load =
+      "bench --system bam --ssds 4 --queues 6 --set gpu.lanes=2 --depth 256 --ios 4k";
+  const Document one = result_of(load);
+  const Document three = result_of(load + " --gpus 3");
+  EXPECT_EQ(one.text("bottleneck.resource"), "gpu0 link, inbound");
+  // Short of three, as a full link holds up what is behind it in the same switch buffer.
+  EXPECT_GT(three.number("iops") / one.number("iops"), 2.5);
+  EXPECT_EQ(three.count("checks.bytes_verified"), 4000 * 4096);
+  EXPECT_GT(result_of(load + " --gpus 3 --rw randrw --read-back").count("checks.bytes_read_back"),
+            0);
+}
+
+TEST(LockStep, MovesRightDataAndLeavesTheDriveIdleBetweenRounds) {
+  for (const std::string load :
+       {"--rw randrw --bs 4k", "--rw rw --bs 192k --span 6M", "--rw randrw --gpus 2"}) {
+    for (const std::string team :
+         {" --set stack.discipline=warp", " --set stack.discipline=block"}) {
+      const Document result = result_of(
+          "bench --system aisio --ssds 3 --queue-depth 33 --depth 50 --ios 333 --read-back " +
+          load + team);
+      EXPECT_EQ(result.count("requests.reads") + result.count("requests.writes"), 333);
+      EXPECT_EQ(result.count("checks.bytes_verified"), result.count("requests.read_bytes"));
+      EXPECT_EQ(result.count("checks.bytes_read_back"), result.count("requests.write_bytes"));
+    }
+  }
+  const std::string load = "bench --system aisio --ssds 1 --bs 512 --depth 128 --ios 4k --queues ";
+  EXPECT_LT(result_of(load + "1").number("iops"),
+            0.8 * result_of(load + "16 --set stack.discipline=shared").number("iops"));
+}
+
+TEST(Machine, RefusesWhatItsFabricCannotCarry) {
+  EXPECT_THAT(refusal_of("bench --set gpu.parent=root --set host.peer_traffic=none"),
+              HasSubstr("host.peer_traffic"));
+  EXPECT_THAT(refusal_of("bench --set gpu.bar1=256M --bs 1M --depth 512"), HasSubstr("gpu.bar1"));
+  EXPECT_THAT(refusal_of("bench --set gpu.parent=root1"), HasSubstr("root1"));
+  EXPECT_THAT(refusal_of("probe link --to gpu1"), HasSubstr("--gpus"));
+}
+
+TEST(Report, NamesTheLimitAndSaysHowFarToTrustIt) {
+  const auto limit = [](const std::string& load) {
+    return result_of("bench --ios 4k " + load).text("bottleneck.resource");
+  };
+  EXPECT_EQ(limit("--depth 2"), "requests in flight");
+  EXPECT_EQ(limit("--bs 512 --depth 128"), "ssd0 controller");
+  EXPECT_EQ(limit("--set ssd.max_commands=4"), "ssd0 fetching: no room for commands");
+  EXPECT_EQ(limit("--rw write --set ssd.tags=2"), "ssd0 reads: no tags");
+
+  const std::string load = "bench --system bam --ssds 1 --path cpu --depth 128 --ios 500 ";
+  const auto flag = [](const Document& result) {
+    return std::get<bool>(result.at("trust.validated"));
+  };
+  const Document known = result_of(load);
+  EXPECT_TRUE(flag(known));
+  EXPECT_THAT(std::get<std::vector<std::string>>(known.at("trust.assumed")),
+              Contains("pcie.max_payload"));
+  EXPECT_FALSE(flag(result_of(load + "--set ssd.lanes=2")));
+  EXPECT_FALSE(flag(result_of(load + "--rw write")));
+  EXPECT_THAT(peerlane(words_of("bench --ios 100")).out, HasSubstr("Not validated"));
+}
+
+}  // namespace
+}  // namespace peerlane::test
