@@ -73,6 +73,7 @@ void Array::choose_geometry() {
   volume_.first_byte = offset;
   volume_.stripe = options_.stripe;
   volume_.block_size = block;
+  volume_.read_only = options_.read_only;
   volume_.max_transfer = max_transfer;
 }
 

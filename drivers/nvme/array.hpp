@@ -31,7 +31,8 @@ class Array {
   void set_journal(Journal* journal) { volume_.journal = journal; }
   /// Volumes of one array share its queues. Those with unaligned writes share its locks.
   Volume make_volume(const VolumeOptions& options);
-  Buffer make_buffer(std::uint64_t bytes, gpu::Location location = gpu::Location::device);
+  Buffer make_buffer(std::uint64_t bytes) { return make_buffer(bytes, options_.buffer_location); }
+  Buffer make_buffer(std::uint64_t bytes, gpu::Location location);
 
   /// Call this again and again while a kernel runs. It gives up when a thread has raised an alarm.
   void supervise();

@@ -14,6 +14,9 @@ struct ArrayOptions {
   Nanoseconds timeout = std::chrono::seconds(10);     ///< From a command's doorbell.
   gpu::Location sq_location = gpu::Location::device;  ///< PRP lists lie there too.
   gpu::Location cq_location = gpu::Location::device;
+  gpu::Location buffer_location = gpu::Location::device;
+  /// Clients then refuse every write and deallocate, and send nothing.
+  bool read_only = false;
   /// The part of each drive that the volume uses. A length of zero reaches to the end.
   std::uint64_t region_offset = 0;
   std::uint64_t region_length = 0;

@@ -116,6 +116,7 @@ struct Volume {
   std::uint32_t queues_per_drive;
   std::uint32_t clients;
   std::uint32_t window;  ///< The most commands that one client has in flight.
+  bool read_only;
 };
 
 }  // namespace peerlane::nvme

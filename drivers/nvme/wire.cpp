@@ -52,6 +52,8 @@ const char* describe(Status status) {
       return "the controllers were disabled";
     case Status::bad_request:
       return "outside the volume or the buffer, or misaligned";
+    case Status::read_only:
+      return "the volume is read-only";
   }
   return "another NVMe status";
 }

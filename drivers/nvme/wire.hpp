@@ -119,6 +119,7 @@ enum class Status : std::uint16_t {
 
   disabled = 0x1000,     ///< The host gave up and disabled the controllers. No DMA is pending.
   bad_request = 0x1001,  ///< Outside the volume or the buffer, or misaligned. Nothing was sent.
+  read_only = 0x1002,    ///< The volume may not be changed. Nothing was sent.
 };
 
 /// A completion queue entry.
