@@ -80,6 +80,7 @@ Status Executor::decode(Execution& execution) const {
   const nvme::Command& command = execution.command;
   const auto opcode = static_cast<IoOpcode>(command.opc);
   const bool all = opcode == IoOpcode::flush && command.nsid == nvme::kAllNamespaces;
+  if (command.nsid == nvme::kAllNamespaces && !all) return Status::invalid_field;
   if (!config_.has_namespace(command.nsid) && !all) return Status::invalid_namespace;
   if (command.flags != 0 && !(config_.sgl && command.flags == nvme::kUsesSgl))
     return Status::invalid_field;
