@@ -5,6 +5,7 @@ peerlane_embed_presets(${CMAKE_CURRENT_BINARY_DIR}/points.cpp point_files
                        ${CMAKE_CURRENT_SOURCE_DIR}/validate/points)
 
 peerlane_kernels(peerlane_load_kernels SOURCES hil/copy_kernel.cu workload/load_kernel.cu LINT_NATIVE)
+peerlane_kernels(peerlane_hw_kernels SOURCES backends/hw_doorbell.cu)
 
 file(GLOB sources CONFIGURE_DEPENDS
      backends/*.cpp checks/*.cpp config/*.cpp gds/*.cpp hil/*.cpp power/*.cpp results/*.cpp validate/*.cpp workload/*.cpp)
@@ -13,6 +14,7 @@ peerlane_library(peerlane_sim
   PUBLIC peerlane_cache peerlane_models peerlane_traces fmt::fmt
   PRIVATE peerlane_load_kernels nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 peerlane_batch_by_folder(peerlane_sim)
+target_link_libraries(peerlane_sim PUBLIC peerlane_hw PRIVATE peerlane_hw_kernels)
 
 add_subdirectory(apps)
 

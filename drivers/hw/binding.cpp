@@ -8,7 +8,6 @@
 #include <array>
 
 #include "drivers/errors.hpp"
-#include "drivers/hw/usage.hpp"
 
 namespace peerlane::hw {
 namespace {
@@ -71,9 +70,8 @@ Drive hand_over(const Inventory& inventory, const std::string& address, const st
 
 }  // namespace
 
-std::vector<std::vector<std::string>> bind_drives(const Inventory& inventory,
-                                                  std::span<const Drive> drives,
-                                                  std::string_view driver) {
+void bind_drives(const Inventory& inventory, std::span<const Drive> drives, std::string_view driver,
+                 const std::function<void(const Drive&, const Usage&)>& bound) {
   require_privilege(inventory);
   std::vector<Usage> usages;
   for (const Drive& drive : drives) {
@@ -82,21 +80,20 @@ std::vector<std::vector<std::string>> bind_drives(const Inventory& inventory,
   }
   require_driver(inventory, std::string(driver));
 
-  std::vector<std::vector<std::string>> contents;
-  for (const Drive& drive : drives) {
-    const Usage& usage = usages[contents.size()];
-    contents.push_back(usage.contents);
-    if (drive.driver == driver) continue;
+  for (std::size_t i = 0; i < drives.size(); ++i) {
+    const Drive& drive = drives[i];
     // Whatever the page cache still holds for the drive would be lost with its block devices.
-    for (const Descriptor& claim : usage.claims) {
+    for (const Descriptor& claim : usages[i].claims) {
       if (fsync(claim.number()) != 0) fail_to("flush drive " + drive.address);
     }
-    if (hand_over(inventory, drive.address, std::string(driver)).driver == driver) continue;
-    hand_over(inventory, drive.address, "");
-    throw MissingError(std::string(driver) + " did not accept drive " + drive.address +
-                       ", which is back with the kernel; dmesg may say why");
+    if (drive.driver != driver &&
+        hand_over(inventory, drive.address, std::string(driver)).driver != driver) {
+      hand_over(inventory, drive.address, "");
+      throw MissingError(std::string(driver) + " did not accept drive " + drive.address +
+                         ", which is back with the kernel; dmesg may say why");
+    }
+    if (bound) bound(drive, usages[i]);
   }
-  return contents;
 }
 
 void release_drive(const Inventory& inventory, const Drive& drive) {

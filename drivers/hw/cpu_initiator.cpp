@@ -50,6 +50,7 @@ class CpuInitiator : public Initiator {
   explicit CpuInitiator(unsigned cpu_threads) : host_(cpu_threads) {}
 
   Host& host() override { return host_; }
+  [[nodiscard]] std::string name() const override { return "this CPU"; }
 
   gpu::Register reach(const std::shared_ptr<std::byte>& bar, std::uint32_t offset) override {
     bars_.insert(bar);

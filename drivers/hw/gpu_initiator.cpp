@@ -57,6 +57,7 @@ class GpuInitiator : public Initiator {
   explicit GpuInitiator(int ordinal) : ordinal_(ordinal), host_(ordinal) {}
 
   gpu::Host& host() override { return host_; }
+  [[nodiscard]] std::string name() const override { return host_.gpu_name(); }
 
   /// Only pages with doorbells are shared, so kernels cannot reach the other registers.
   gpu::Register reach(const std::shared_ptr<std::byte>& bar, std::uint32_t offset) override {

@@ -14,6 +14,8 @@ class Initiator {
   virtual ~Initiator() = default;
 
   virtual gpu::Host& host() = 0;
+  /// Such as "NVIDIA H100 80GB HBM3".
+  [[nodiscard]] virtual std::string name() const = 0;
 
   /// Where kernels reach a register that this process has mapped. The initiator keeps the mapping
   /// until its kernels have ended.

@@ -65,8 +65,8 @@ class Client {
     const std::uint64_t begin = align_up(offset, volume_.block_size);
     const std::uint64_t end = align_down(offset + length, volume_.block_size);
     if (begin >= end) return Status::success;
-    const Journaled entry(volume_.journal, IoOpcode::dataset_management, offset, length);
     if (volume_.read_only) return Status::read_only;
+    const Journaled entry(volume_.journal, IoOpcode::dataset_management, offset, length);
     const RangeGuard guard(volume_, begin, end - begin);
     for (std::uint32_t drive = 0; drive < volume_.drives; ++drive) {
       // A drive's stripes of one range are neighbours on that drive.

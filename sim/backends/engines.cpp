@@ -7,6 +7,7 @@
 
 #include "drivers/errors.hpp"
 #include "models/core/words.hpp"
+#include "sim/backends/hw_rig.hpp"
 #include "sim/backends/pmem.hpp"
 #include "sim/backends/simulated_machine.hpp"
 #include "sim/gds/engine.hpp"
@@ -14,6 +15,7 @@
 #include "sim/results/amplification.hpp"
 #include "sim/results/trust.hpp"
 #include "sim/results/usage.hpp"
+#include "sim/workload/read_only.hpp"
 #include "sim/workload/stack_load.hpp"
 
 namespace peerlane::sim {
@@ -53,6 +55,8 @@ const std::vector<Engine>& engines() {
       {"hil", "cpu", open_hil_rig},
       {"sim", "pmem", open_pmem_rig, run_pmem_path},
       {"hil", "pmem", open_pmem_rig, run_pmem_path},
+      {"hw", "gpu", open_hardware},
+      {"hw", "cpu", open_hardware},
   };
   return table;
 }
@@ -94,6 +98,8 @@ Result measure(const RunOptions& options, const std::string& description,
 }
 
 Result run_workload(const RunOptions& options, const Workload& workload) {
+  if (options.writes_as_reads && workload.writes)
+    return run_workload(options, with_writes_as_reads(workload));
   const Engine& engine = find_engine(options);
   if (options.path == "pmem" && (workload.needs_stack || options.recording.write))
     throw InputError("--path pmem takes no cache and no threads' scripts, and records none");

@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "sim/backends/hw_options.hpp"
 #include "sim/config/machine_config.hpp"
 #include "sim/workload/recording.hpp"
 #include "sim/workload/request.hpp"
@@ -19,6 +20,8 @@ struct RunOptions {
   std::uint64_t seed = 1;
   /// After the load, read and check all that it wrote.
   bool read_back = false;
+  bool writes_as_reads = false;
+  HardwareOptions hardware;
 
   Recording recording;
   /// Each is called for every request, in the order of completion.

@@ -9,6 +9,7 @@
 #include "models/core/units.hpp"
 #include "models/core/words.hpp"
 #include "sim/backends/engines.hpp"
+#include "sim/cli/hardware_options.hpp"
 #include "sim/cli/terminal.hpp"
 #include "sim/results/expectations.hpp"
 #include "sim/results/json.hpp"
@@ -105,6 +106,8 @@ void add_load_options(Command& command, LoadOptions& options) {
   command.option("--seed", "N", "For every random choice (1)",
                  [&](const std::string& text) { options.run.seed = models::parse_count(text); });
 
+  add_hardware_options(command, options);
+
   command.heading("Output");
   command.option("--json", "FILE", "Write the result; with -, print nothing else", options.json);
   command.option("--record", "FILE", "Write the kernels' requests to the drives as a trace",
@@ -122,6 +125,8 @@ void add_request_options(Command& command, LoadOptions& options) {
   command.heading("Run");
   command.flag("--read-back", "After the load, read and check all that it wrote",
                options.run.read_back);
+  command.flag("--writes-as-reads", "Read where the load would write, and deallocate nothing",
+               options.run.writes_as_reads);
   command.heading("Output");
   command.option("--latencies", "FILE", "Write each request's start and latency as CSV",
                  options.latencies);
@@ -129,8 +134,7 @@ void add_request_options(Command& command, LoadOptions& options) {
 
 int run_load(const LoadOptions& options,
              const std::function<sim::Result(const sim::RunOptions&)>& run) {
-  sim::RunOptions settings = options.run;
-  settings.machine = sim::load_machine(options.machine);
+  sim::RunOptions settings = settle_machine(options);
   if (settings.path.empty() && settings.machine.network.remote) settings.path = "gds";
   if (settings.path.empty()) settings.path = default_path(settings.backend);
   for (const std::string& condition : options.expect) sim::check_condition(condition);

@@ -11,6 +11,8 @@ struct LoadOptions {
   sim::MachineRequest machine;
   sim::RunOptions run{.path =
                           ""};  ///< Without its machine. An empty path is the back end's default.
+  std::uint64_t region_offset = 0;
+  std::uint64_t region_length = 0;
   std::string json;
   std::string latencies;
   std::string record;

@@ -11,6 +11,7 @@ void add_doctor_command(Command& program);
 void add_systems_command(Command& program);
 void add_validate_command(Command& program);
 void add_probe_command(Command& program);
+void add_drive_command(Command& program);
 void add_trace_command(Command& program);
 
 }  // namespace peerlane::cli
@@ -26,6 +27,7 @@ int main(int argc, char** argv) {
     add_systems_command(program);
     add_validate_command(program);
     add_probe_command(program);
+    add_drive_command(program);
     add_trace_command(program);
   });
 }

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "sim/backends/rig.hpp"
+#include "sim/backends/run_options.hpp"
+
+namespace peerlane::sim {
+
+/// Real NVMe drives, with a real GPU or CPU threads. Every drive has passed a test read. Throws
+/// InputError when the program writes and a drive's serial number was not given.
+std::unique_ptr<Rig> open_hardware(const RunOptions& options, const RigNeeds& needs);
+
+}  // namespace peerlane::sim

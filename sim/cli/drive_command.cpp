@@ -1,0 +1,131 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "drivers/errors.hpp"
+#include "drivers/hw/binding.hpp"
+#include "drivers/hw/usage.hpp"
+#include "models/core/units.hpp"
+#include "sim/cli/command.hpp"
+#include "sim/results/json.hpp"
+#include "sim/results/output_file.hpp"
+
+namespace peerlane::cli {
+namespace {
+
+struct DriveOptions {
+  std::vector<std::string> names;
+  std::string driver;
+  std::string json;
+};
+
+std::string drive_in_words(const hw::Drive& drive) {
+  if (drive.controller.empty()) return drive.address;
+  return fmt::format("{} ({}, {}, serial {})", drive.address, drive.model,
+                     models::format_size(drive.bytes), drive.serial);
+}
+
+std::vector<hw::Drive> named_drives(const hw::Inventory& inventory, const DriveOptions& options) {
+  std::vector<hw::Drive> drives;
+  for (const std::string& name : options.names) {
+    hw::Drive drive = inventory.find(name);
+    if (std::ranges::count(drives, drive.address, &hw::Drive::address) == 0)
+      drives.push_back(std::move(drive));
+  }
+  return drives;
+}
+
+int list_drives(const DriveOptions& options) {
+  const hw::Inventory inventory;
+  std::string text;
+  sim::Fields fields{{"drives", std::vector<std::string>{}}};
+  std::size_t count = 0;
+  for (const hw::Drive& drive : inventory.drives()) {
+    const hw::Usage usage = hw::examine(inventory, drive);
+    text += fmt::format("{}: {}\n", drive_in_words(drive),
+                        drive.bound()             ? "bound to " + drive.driver
+                        : usage.obstacles.empty() ? "free to bind"
+                                                  : "cannot be bound");
+    for (const auto& lines : {usage.obstacles, usage.contents}) {
+      for (const std::string& line : lines) text += "  " + line + "\n";
+    }
+    const std::string path = fmt::format("drives.{}.", count++);
+    fields.insert(fields.end(), {{path + "address", drive.address},
+                                 {path + "driver", drive.driver},
+                                 {path + "bound", drive.bound()},
+                                 {path + "model", drive.model},
+                                 {path + "serial", drive.serial},
+                                 {path + "bytes", drive.bytes},
+                                 {path + "namespaces", drive.namespaces},
+                                 {path + "obstacles", usage.obstacles},
+                                 {path + "contents", usage.contents}});
+  }
+  if (options.json != "-")
+    fmt::print("{}", count == 0 ? "This machine has no NVMe drive.\n" : text);
+  if (options.json.empty()) return passed;
+  sim::OutputFile file(options.json);
+  file.write(sim::to_json(fields));
+  file.commit();
+  return passed;
+}
+
+int bind_named_drives(const DriveOptions& options) {
+  const hw::Inventory inventory;
+  const std::vector<hw::Drive> drives = named_drives(inventory, options);
+  std::string driver = options.driver;
+  if (driver.empty()) {
+    const bool loaded =
+        !inventory.entries(fmt::format("/sys/bus/pci/drivers/{}", hw::kModuleDriver)).empty();
+    driver = loaded ? hw::kModuleDriver : hw::kVfioDriver;
+  }
+  hw::bind_drives(inventory, drives, driver, [&](const hw::Drive& drive, const hw::Usage& usage) {
+    fmt::print("{} is bound to {}.\n", drive_in_words(drive), driver);
+    for (const std::string& data : usage.contents)
+      fmt::print("  {}, which a run with --write-serial would destroy.\n", data);
+  });
+  return passed;
+}
+
+int release_named_drives(const DriveOptions& options) {
+  const hw::Inventory inventory;
+  for (const hw::Drive& drive : named_drives(inventory, options)) {
+    hw::release_drive(inventory, drive);
+    const hw::Drive released = inventory.find(drive.address);
+    fmt::print("{} is with the kernel, as {}.\n", drive_in_words(released),
+               fmt::join(released.namespaces, " and "));
+  }
+  return passed;
+}
+
+}  // namespace
+
+void add_drive_command(Command& program) {
+  Command drive =
+      program.subcommand("drive", "Take real NVMe drives from the kernel, and give them back",
+                         "peerlane drive list\n"
+                         "sudo peerlane drive bind /dev/nvme1n1\n"
+                         "sudo peerlane drive release 0000:5e:00.0");
+  auto& options = drive.state<DriveOptions>();
+  drive.action([&] { return list_drives(options); });
+
+  Command list = drive.subcommand("list", "Show each drive, and what keeps it from being bound");
+  list.option("--json", "FILE", "Write the list; with -, print nothing else", options.json);
+  list.action([&] { return list_drives(options); });
+
+  Command bind =
+      drive.subcommand("bind", "Take unused drives for --backend hw; writes nothing to them");
+  bind.arguments("DRIVE", "A PCI address, a device or a serial number", options.names);
+  bind.option("--driver", "NAME", "peerlane (if that module is loaded) or vfio-pci",
+              [&](const std::string& text) {
+                options.driver = text == "vfio" ? hw::kVfioDriver : text;
+                if (options.driver != hw::kVfioDriver && options.driver != hw::kModuleDriver)
+                  throw InputError("expected peerlane or vfio-pci");
+              });
+  bind.action([&] { return bind_named_drives(options); });
+
+  Command release = drive.subcommand("release", "Give drives back to the kernel's driver");
+  release.arguments("DRIVE", "A PCI address", options.names);
+  release.action([&] { return release_named_drives(options); });
+}
+
+}  // namespace peerlane::cli

@@ -1,0 +1,85 @@
+#include "sim/cli/hardware_options.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "drivers/errors.hpp"
+#include "models/core/units.hpp"
+#include "models/core/words.hpp"
+
+namespace peerlane::cli {
+namespace {
+
+void read_region(const std::string& text, LoadOptions& options) {
+  const std::vector<std::string> parts = models::split(text, ':');
+  if (parts.size() != 2) throw InputError("expected OFFSET:LENGTH, such as 1T:64G");
+  options.region_offset = models::parse_size(parts[0]);
+  options.region_length = models::parse_size(parts[1]);
+  if (options.region_length == 0) throw InputError("expected a length above 0");
+}
+
+sim::DmaMemory read_memory(const std::string& text) {
+  if (text == "gpu") return sim::DmaMemory::gpu;
+  if (text == "host") return sim::DmaMemory::host;
+  if (text == "udmabuf") return sim::DmaMemory::udmabuf;
+  throw InputError("expected gpu, host or udmabuf");
+}
+
+}  // namespace
+
+void add_hardware_options(Command& command, LoadOptions& options) {
+  sim::HardwareOptions& hardware = options.run.hardware;
+  command.heading("Real drives and files");
+  command.option("--drive", "ADDRESS",
+                 "For hw: a bound drive; may be repeated (all that are bound)",
+                 [&](const std::string& text) { hardware.drives.push_back(text); });
+  command.option("--write-serial", "SERIAL",
+                 "For hw: allow the run to destroy this drive's data; once for each drive",
+                 [&](const std::string& text) { hardware.write_serials.push_back(text); });
+  command.option("--memory", "NAME",
+                 "For hw: where queues and buffers lie: gpu, host or udmabuf (gpu if it can be)",
+                 [&](const std::string& text) { hardware.memory = read_memory(text); });
+  command.option("--file", "PATH", "For file: the file to use or create; several are striped",
+                 [&](const std::string& text) { hardware.files.push_back(text); });
+  command.option("--file-size", "SIZE",
+                 "For file: of each file that is created or overwritten (1G)",
+                 [&](const std::string& text) {
+                   hardware.file_size = models::parse_size(text);
+                   if (hardware.file_size == 0) throw InputError("expected a size above 0");
+                 });
+  command.flag("--overwrite", "For file: allow the run to destroy what existing files hold",
+               hardware.overwrite);
+  command.option("--region", "OFFSET:LENGTH", "Use only this part of each drive or file",
+                 [&](const std::string& text) { read_region(text, options); });
+  command.option("--cuda-device", "N", "For hw and file: the GPU, as CUDA numbers them (0)",
+                 [&](const std::string& text) {
+                   hardware.cuda_device = static_cast<int>(count_between(text, 0, 255));
+                 });
+}
+
+sim::RunOptions settle_machine(const LoadOptions& options) {
+  sim::RunOptions settings = options.run;
+  sim::HardwareOptions& hardware = settings.hardware;
+  const auto only_for = [&](const char* backend, const char* option, bool given) {
+    if (!given || settings.backend == backend) return;
+    throw InputError(fmt::format("{} is for --backend {}, and the back end is {}", option, backend,
+                                 settings.backend));
+  };
+  only_for("hw", "--drive", !hardware.drives.empty());
+  only_for("hw", "--write-serial", !hardware.write_serials.empty());
+  only_for("hw", "--memory", hardware.memory != sim::DmaMemory::best);
+  only_for("file", "--file", !hardware.files.empty());
+  only_for("file", "--file-size", hardware.file_size != 0);
+  only_for("file", "--overwrite", hardware.overwrite);
+
+  sim::MachineRequest machine = options.machine;
+  if (settings.backend == "hw" || settings.backend == "file")
+    hardware.drive_count = std::exchange(machine.ssds, std::nullopt).value_or(0);
+  settings.machine = sim::load_machine(machine);
+  settings.machine.stack.region_offset = options.region_offset;
+  settings.machine.stack.region_length = options.region_length;
+  return settings;
+}
+
+}  // namespace peerlane::cli

@@ -1,0 +1,36 @@
+#include "sim/workload/read_only.hpp"
+
+namespace peerlane::sim {
+namespace {
+
+void turn_writes_into_reads(Job& job) {
+  job.stream = [start = job.stream]() -> RequestStream {
+    return [next = start()] {
+      std::optional<Request> request = next();
+      if (request && request->operation == Operation::write) request->operation = Operation::read;
+      if (request && request->operation == Operation::deallocate) request->length = 0;
+      return request;
+    };
+  };
+  if (job.synthetic) job.synthetic->read_share = 1;
+  job.unaligned_reads = job.unaligned_reads || job.unaligned_writes;
+  job.unaligned_writes = false;
+  job.writes = {};
+}
+
+}  // namespace
+
+Workload with_writes_as_reads(Workload workload) {
+  if (!workload.writes) return workload;
+  workload.writes = false;
+  workload.description += ", with writes as reads";
+  workload.plan = [plan = workload.plan](const Geometry& geometry,
+                                         std::vector<std::string>& notes) {
+    std::vector<Job> jobs = plan(geometry, notes);
+    for (Job& job : jobs) turn_writes_into_reads(job);
+    return jobs;
+  };
+  return workload;
+}
+
+}  // namespace peerlane::sim

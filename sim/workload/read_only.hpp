@@ -1,0 +1,10 @@
+#pragma once
+
+#include "sim/workload/job.hpp"
+
+namespace peerlane::sim {
+
+/// The same load with each write as a read of its bytes, and each deallocate as one of no bytes.
+Workload with_writes_as_reads(Workload workload);
+
+}  // namespace peerlane::sim
