@@ -1,0 +1,26 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from guest import QEMU
+from kernel import SOURCE, UnavailableError, prepare
+
+SKIPPED = 77
+
+
+@pytest.fixture(scope="session")
+def build():
+    if shutil.which(QEMU) is None:
+        pytest.exit(f"needs {QEMU}", SKIPPED)
+    return Path(os.environ.get("PEERLANE_BUILD", SOURCE / "build"))
+
+
+@pytest.fixture(scope="session")
+def kernel(build):
+    folder = build / "qemu/kernel"
+    try:
+        prepare(folder)
+    except UnavailableError as cause:
+        pytest.exit(str(cause), SKIPPED)
+    return folder
