@@ -15,6 +15,7 @@ peerlane_library(peerlane_sim
   PRIVATE peerlane_load_kernels nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 peerlane_batch_by_folder(peerlane_sim)
 target_link_libraries(peerlane_sim PUBLIC peerlane_hw PRIVATE peerlane_hw_kernels)
+add_subdirectory(backends/file)
 
 add_subdirectory(apps)
 

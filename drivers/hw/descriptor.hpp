@@ -14,8 +14,9 @@ namespace peerlane::hw {
 /// An open file, closed with this object.
 class Descriptor {
  public:
+  Descriptor() = default;
   /// Takes over what a system call returned. A negative number leaves it closed.
-  explicit Descriptor(int number = -1) : number_(number) {}
+  explicit Descriptor(int number) : number_(number) {}
   /// Opens a path, and leaves errno set when it cannot. Child programs do not inherit it.
   Descriptor(const std::string& path, int flags);
   Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
@@ -32,7 +33,7 @@ class Descriptor {
   [[nodiscard]] std::shared_ptr<std::byte> map(std::uint64_t offset, std::size_t bytes) const;
 
  private:
-  int number_;
+  int number_ = -1;
 };
 
 }  // namespace peerlane::hw

@@ -7,6 +7,7 @@
 
 #include "drivers/errors.hpp"
 #include "models/core/words.hpp"
+#include "sim/backends/file/engine.hpp"
 #include "sim/backends/hw_rig.hpp"
 #include "sim/backends/pmem.hpp"
 #include "sim/backends/simulated_machine.hpp"
@@ -57,6 +58,9 @@ const std::vector<Engine>& engines() {
       {"hil", "pmem", open_pmem_rig, run_pmem_path},
       {"hw", "gpu", open_hardware},
       {"hw", "cpu", open_hardware},
+      {"file", "bounce", nullptr, run_on_files},
+      {"file", "gds", nullptr, run_on_files},
+      {"file", "cpu", nullptr, run_on_files},
   };
   return table;
 }

@@ -66,6 +66,16 @@ struct Job {
   WriteBounds writes;
 };
 
+/// The job for a pass that reads what its first `taken` requests wrote, as fast as it can.
+inline Job read_back_of(Job job, std::uint64_t taken) {
+  job.requests = lesser(job.requests, taken);
+  job.timed = false;
+  job.warmup_requests = 0;
+  job.warmup_time = {};
+  job.end_time = Nanoseconds::max();
+  return job;
+}
+
 /// A load before it has met its volume.
 struct Workload {
   std::string description;

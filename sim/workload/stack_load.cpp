@@ -217,13 +217,8 @@ void read_back(Rig& rig, nvme::Array* array, std::vector<Job> jobs,
                const std::vector<nvme::Buffer>& buffers, const RunOptions& options,
                Result& result) {
   for (std::size_t i = 0; i < jobs.size(); ++i) {
-    Job& job = jobs[i];
-    job.requests = std::min(job.requests, states[i].tickets);
-    job.depth = job.threads;
-    job.timed = false;
-    job.warmup_requests = 0;
-    job.warmup_time = {};
-    job.end_time = Nanoseconds::max();
+    jobs[i] = read_back_of(jobs[i], states[i].tickets);
+    jobs[i].depth = jobs[i].threads;
   }
   arguments.read_back = true;
   arguments.cache = nullptr;

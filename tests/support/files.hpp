@@ -27,8 +27,9 @@ inline bool full_campaign() {
 /// A folder that lasts as long as this object.
 class ScratchDir {
  public:
-  ScratchDir() {
-    std::string name = std::filesystem::temp_directory_path() / "peerlane-test-XXXXXX";
+  ScratchDir() : ScratchDir(std::filesystem::temp_directory_path()) {}
+  explicit ScratchDir(const std::filesystem::path& parent) {
+    std::string name = parent / "peerlane-test-XXXXXX";
     if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot create " + name);
     path_ = name;
   }

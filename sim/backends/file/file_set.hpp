@@ -1,0 +1,56 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "drivers/hw/descriptor.hpp"
+#include "sim/backends/run_options.hpp"
+#include "sim/checks/scoreboard_layout.hpp"
+#include "sim/workload/job.hpp"
+
+namespace peerlane::sim::file {
+
+/// A run of a volume's bytes that are neighbours in one file.
+struct Piece {
+  std::size_t file;
+  std::uint64_t file_offset;
+  std::uint64_t length;
+  std::uint64_t before;  ///< How many bytes of the range precede it.
+};
+
+/// Files that are open for direct I/O, as one striped volume.
+class FileSet {
+ public:
+  struct File {
+    std::string path;
+    hw::Descriptor descriptor;
+    std::uint64_t size = 0;  ///< Once it has been filled.
+    bool writable = false;
+    /// The path of a file that this run created and has not yet filled. It is removed with this.
+    std::unique_ptr<std::string, void (*)(std::string*)> unfinished{nullptr, nullptr};
+  };
+
+  /// Changes no existing file. Throws InputError, also when `writes` and a file may not be written.
+  FileSet(const RunOptions& options, bool writes);
+
+  [[nodiscard]] const std::vector<File>& files() const { return files_; }
+  [[nodiscard]] const Geometry& geometry() const { return geometry_; }
+  [[nodiscard]] const Striping& striping() const { return striping_; }
+  /// Whether every file gets the scoreboard's first contents from `fill`.
+  [[nodiscard]] bool known() const;
+  /// The calls that a request takes. A flush has an empty piece for each file.
+  [[nodiscard]] std::vector<Piece> pieces_for(Operation operation, std::uint64_t offset,
+                                              std::uint64_t length) const;
+
+  /// Gives the writable files their size, and their share of the volume its first contents.
+  void fill();
+
+ private:
+  void choose_geometry(const nvme::ArrayOptions& stack, std::uint32_t block_size);
+
+  std::vector<File> files_;
+  Geometry geometry_;
+  Striping striping_;
+};
+
+}  // namespace peerlane::sim::file
