@@ -73,7 +73,6 @@ void Array::choose_geometry() {
   volume_.first_byte = offset;
   volume_.stripe = options_.stripe;
   volume_.block_size = block;
-  volume_.read_only = options_.read_only;
   volume_.max_transfer = max_transfer;
 }
 
@@ -172,7 +171,8 @@ void Array::create_queues() {
                         .timeout = options_.timeout,
                         .entries = entries_,
                         .nsid = controller.info().nsid,
-                        .id = id});
+                        .id = id,
+                        .read_only = options_.read_only});
     }
   }
   volume_.queues = memory_.emplace_back(host_.upload<QueuePair>(queues)).as<QueuePair>();

@@ -15,7 +15,7 @@ struct ArrayOptions {
   gpu::Location sq_location = gpu::Location::device;  ///< PRP lists lie there too.
   gpu::Location cq_location = gpu::Location::device;
   gpu::Location buffer_location = gpu::Location::device;
-  /// Clients then refuse every write and deallocate, and send nothing.
+  /// The queues then refuse every command but a read or a flush, and send nothing.
   bool read_only = false;
   /// The part of each drive that the volume uses. A length of zero reaches to the end.
   std::uint64_t region_offset = 0;

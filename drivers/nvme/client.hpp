@@ -36,7 +36,6 @@ class Client {
                                std::uint64_t frame) {
     if (!fits(offset, length, buffer, frame)) return Status::bad_request;
     if (length == 0) return Status::success;
-    if (volume_.read_only) return Status::read_only;
     const bool partial = (offset | length) % volume_.block_size != 0;
     if (partial && volume_.locks == nullptr) return Status::bad_request;
     const Journaled entry(volume_.journal, IoOpcode::write, offset, length);
@@ -65,7 +64,6 @@ class Client {
     const std::uint64_t begin = align_up(offset, volume_.block_size);
     const std::uint64_t end = align_down(offset + length, volume_.block_size);
     if (begin >= end) return Status::success;
-    if (volume_.read_only) return Status::read_only;
     const Journaled entry(volume_.journal, IoOpcode::dataset_management, offset, length);
     const RangeGuard guard(volume_, begin, end - begin);
     for (std::uint32_t drive = 0; drive < volume_.drives; ++drive) {

@@ -46,6 +46,7 @@ struct QueuePair {
   std::uint32_t entries;
   std::uint32_t nsid;
   QueueId id;
+  bool read_only;
 
   alignas(gpu::kCacheLine) std::uint64_t tickets;
   alignas(gpu::kCacheLine) std::uint64_t rung;   ///< Tickets that the doorbell has covered.
@@ -116,7 +117,6 @@ struct Volume {
   std::uint32_t queues_per_drive;
   std::uint32_t clients;
   std::uint32_t window;  ///< The most commands that one client has in flight.
-  bool read_only;
 };
 
 }  // namespace peerlane::nvme

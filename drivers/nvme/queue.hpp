@@ -144,6 +144,12 @@ PEERLANE_OUTLINED inline void submit(QueuePair& queue, Command command, Pending&
                                      const DsmRange& range = {}) {
   using gpu::Order;
   using gpu::Scope;
+  if (queue.read_only && command.opc != static_cast<std::uint8_t>(IoOpcode::read) &&
+      command.opc != static_cast<std::uint8_t>(IoOpcode::flush)) {
+    pending.state = Pending::kDone | static_cast<std::uint32_t>(Status::read_only);
+    pending.rung = gpu::now();
+    return;
+  }
   pending.state = 0;
   const std::uint64_t ticket =
       gpu::update(queue.tickets, gpu::Update::add, 1, Order::relaxed, Scope::device);

@@ -3,15 +3,24 @@
 namespace peerlane::sim {
 namespace {
 
+void make_harmless(Request& request) {
+  if (request.operation == Operation::write) request.operation = Operation::read;
+  if (request.operation == Operation::deallocate) request.length = 0;
+}
+
 void turn_writes_into_reads(Job& job) {
   job.stream = [start = job.stream]() -> RequestStream {
     return [next = start()] {
       std::optional<Request> request = next();
-      if (request && request->operation == Operation::write) request->operation = Operation::read;
-      if (request && request->operation == Operation::deallocate) request->length = 0;
+      if (request) make_harmless(*request);
       return request;
     };
   };
+  if (job.scripts) {
+    Scripts scripts = *job.scripts;
+    for (Request& step : scripts.steps) make_harmless(step);
+    job.scripts = std::make_shared<const Scripts>(std::move(scripts));
+  }
   if (job.synthetic) job.synthetic->read_share = 1;
   job.unaligned_reads = job.unaligned_reads || job.unaligned_writes;
   job.unaligned_writes = false;
