@@ -18,7 +18,7 @@ struct HardwareOptions {
   DmaMemory memory = DmaMemory::best;
 
   std::vector<std::string> files;
-  std::uint64_t file_size = 0;  ///< Zero keeps a file's size, and gives a new one the default.
+  std::uint64_t fill_size = 0;  ///< Zero keeps a file's size, and gives a new one the default.
   bool overwrite = false;
 
   int cuda_device = 0;

@@ -42,11 +42,11 @@ void add_hardware_options(Command& command, LoadOptions& options) {
                  [&](const std::string& text) { hardware.memory = read_memory(text); });
   command.option("--file", "PATH", "For file: the file to use or create; several are striped",
                  [&](const std::string& text) { hardware.files.push_back(text); });
-  command.option("--file-size", "SIZE",
+  command.option("--fill-size", "SIZE",
                  "For file: of each file that is created or overwritten (1G)",
                  [&](const std::string& text) {
-                   hardware.file_size = models::parse_size(text);
-                   if (hardware.file_size == 0) throw InputError("expected a size above 0");
+                   hardware.fill_size = models::parse_size(text);
+                   if (hardware.fill_size == 0) throw InputError("expected a size above 0");
                  });
   command.flag("--overwrite", "For file: allow the run to destroy what existing files hold",
                hardware.overwrite);
@@ -70,7 +70,7 @@ sim::RunOptions settle_machine(const LoadOptions& options) {
   only_for("hw", "--write-serial", !hardware.write_serials.empty());
   only_for("hw", "--memory", hardware.memory != sim::DmaMemory::best);
   only_for("file", "--file", !hardware.files.empty());
-  only_for("file", "--file-size", hardware.file_size != 0);
+  only_for("file", "--fill-size", hardware.fill_size != 0);
   only_for("file", "--overwrite", hardware.overwrite);
 
   sim::MachineRequest machine = options.machine;

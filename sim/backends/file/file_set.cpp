@@ -54,12 +54,12 @@ FileSet::File open_file(const std::string& path, const HardwareOptions& options,
     throw InputError("the file system of " + path + " does not allow direct I/O");
 
   file.size = std::max<off_t>(lseek(file.descriptor.number(), 0, SEEK_END), 0);
-  if (file.writable && options.file_size != 0) file.size = options.file_size;
+  if (file.writable && options.fill_size != 0) file.size = options.fill_size;
   if (file.writable && file.size == 0) file.size = kNewFileBytes;
-  if (options.file_size != 0 && options.file_size != file.size) {
+  if (options.fill_size != 0 && options.fill_size != file.size) {
     throw InputError(
-        fmt::format("--file-size is {} and {} has {} bytes; only --overwrite changes it",
-                    options.file_size, path, file.size));
+        fmt::format("--fill-size is {} and {} has {} bytes; only --overwrite changes it",
+                    options.fill_size, path, file.size));
   }
   return file;
 }

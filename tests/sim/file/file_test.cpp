@@ -53,7 +53,7 @@ class FileBackEnd : public testing::Test {
   /// Starts a long run on a new file, and returns once that is filled.
   std::unique_ptr<Process> start(const std::string& options) {
     auto process = std::make_unique<Process>(
-        command("bench --backend file --file @a --file-size 1M --depth 4 " + options));
+        command("bench --backend file --file @a --fill-size 1M --depth 4 " + options));
     for (int i = 0; i < 6000 && contents("a").find_last_not_of('\0') + 1 < kMiB - 8; ++i)
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
     return process;
@@ -72,7 +72,7 @@ class FilePath : public FileBackEnd, public testing::WithParamInterface<const ch
 TEST_P(FilePath, ReplaysATraceWithTheCountsAndFieldsOfASimulation) {
   const std::string replay = "replay " PEERLANE_SOURCE_DIR "/traces/samples/small.msr --depth 8";
   const Document simulated = run(replay);
-  const Document real = run(replay + on_files + " --file @a --file @b --file-size 8M --read-back");
+  const Document real = run(replay + on_files + " --file @a --file @b --fill-size 8M --read-back");
   for (const auto& [name, value] : simulated.fields) {
     if (name.starts_with("requests.")) {
       EXPECT_EQ(real.at(name), value) << name;
@@ -89,7 +89,7 @@ TEST_P(FilePath, UnalignedRequestsThatCollideLoseNoByte) {
   for (const char* size : {"777", "150001"}) {
     const Document result =
         run("bench --rw randrw --ios 400 --depth 8 --threads 2 --read-back --file @a --file @b "
-            "--overwrite --file-size 1M --span 320k --set stack.stripe=8k --bs " +
+            "--overwrite --fill-size 1M --span 320k --set stack.stripe=8k --bs " +
             (size + on_files));
     EXPECT_EQ(result.count("checks.bytes_verified"), result.count("requests.read_bytes"));
     EXPECT_EQ(result.count("checks.bytes_read_back"), result.count("requests.write_bytes"));
@@ -101,7 +101,7 @@ TEST_P(FilePath, FlushesDeallocatesAndSplitsLongRequests) {
                "time_ns,operation,volume,offset,length\n0,write,v,100,20000000\n1,flush,v,0,0\n"
                "2,deallocate,v,70000,900000\n3,read,v,0,20971520\n4,read,v,5,0\n");
   const Document result =
-      run("replay @trace.csv --depth 1 --file @a --file @b --file-size 12M" + on_files);
+      run("replay @trace.csv --depth 1 --file @a --file @b --fill-size 12M" + on_files);
   EXPECT_EQ(result.count("checks.bytes_verified"), 20 * kMiB);
   EXPECT_EQ(result.count("requests.flushes"), 1U);
   EXPECT_EQ(contents("b").substr(0, 256 * kKiB), std::string(256 * kKiB, '\0'));
@@ -122,7 +122,7 @@ INSTANTIATE_TEST_SUITE_P(All, FilePath, testing::Values("cpu", "bounce", "gds"),
 
 TEST_F(FileBackEnd, SaysWhenCuFileReadsThroughTheHost) {
   // The project's own libcufile claims nvidia-fs, and reads with read calls.
-  const Document result = run("bench --backend file --path gds --file @a --file-size 1M --ios 10");
+  const Document result = run("bench --backend file --path gds --file @a --fill-size 1M --ios 10");
   EXPECT_EQ(result.text("cufile.mode"), "compatibility");
 }
 
@@ -156,10 +156,10 @@ TEST_F(FileBackEnd, ARefusedRunChangesNoFileAndLeavesNone) {
   expect_refusal(bench + "--overwrite --region 1:4k", "whole blocks");
   expect_refusal(bench + "--overwrite --region 4k", "expected OFFSET:LENGTH");
   expect_refusal(bench + "--overwrite --file @link", "twice");
-  expect_refusal(bench + "--overwrite --file-size 1000T", "has room for");
+  expect_refusal(bench + "--overwrite --fill-size 1000T", "has room for");
   expect_refusal(bench + "--overwrite --file @", "expected a regular file");
   expect_refusal(bench + "--overwrite --file @absent/b", "No such file");
-  expect_refusal(bench + "--file-size 2M", "only --overwrite changes it");
+  expect_refusal(bench + "--fill-size 2M", "only --overwrite changes it");
   expect_refusal(bench + "--write-serial 1", "is for --backend hw");
   expect_refusal("bench --file @a", "is for --backend file");
   expect_refusal("bench --backend file", "needs --file");
