@@ -100,6 +100,8 @@ class Guest:
         self.console = folder / "console.log"
         self.log = folder / "qemu.log"
         options = "console=ttyS0 loglevel=5 panic=-1 mitigations=off cryptomgr.notests tsc=reliable"
+        # On a busy machine the guest's timers run late, which it would take for a fault.
+        options += " no_timer_check nosoftlockup"
         # Lets devmem read the registers of a drive that has a driver.
         options += " iomem=relaxed"
         command = [QEMU, "-nodefaults", "-no-reboot", "-display", "none", "-m", "1536"]

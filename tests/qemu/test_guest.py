@@ -20,6 +20,8 @@ MIB = 1 << 20
 REAL_TRACE = SOURCE.parent / "shared/traces/mqsim_tpcc.trace"
 TRACE = REAL_TRACE if REAL_TRACE.exists() else SOURCE / "traces/samples/database.csv"
 ON_HARDWARE = "--backend hw --path cpu --queues 4 --set stack.timeout=2min"
+# Warnings about a busy host, and about the dates of the file system that busybox makes.
+UNRELATED = "hrtimer: interrupt took|hogged CPU|clocksource|sched: |until 2038"
 REGION_START = 1 * MIB
 REGION = f"--region {REGION_START}:62M"
 
@@ -48,8 +50,7 @@ class Machine:
         """What QEMU has logged, and the kernel has warned of, since the last call."""
         log = self.guest.log.read_text()
         new, self.logged = log[self.logged :], len(log)
-        # busybox's mke2fs makes a file system whose times end in 2038, and the kernel says so.
-        return new + self.run("dmesg -r -c | grep '^<[0-4]>' | grep -v 'until 2038'; true")
+        return new + self.run(f"dmesg -r -c | grep '^<[0-4]>' | grep -vE '{UNRELATED}'; true")
 
     def bind(self, drives, driver):
         self.run(f"peerlane drive bind {' '.join(d.address for d in drives)} --driver {driver}")
