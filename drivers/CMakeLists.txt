@@ -13,3 +13,4 @@ endif()
 
 add_subdirectory(hw)
 add_subdirectory(cache)
+add_subdirectory(fs)

@@ -31,3 +31,4 @@ set_source_files_properties(cli/command.cpp
   PROPERTIES COMPILE_DEFINITIONS PEERLANE_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(gds/checker.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_DEFINITIONS PEERLANE_BUILD_NATIVE)
+add_subdirectory(fs)

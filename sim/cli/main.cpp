@@ -13,6 +13,7 @@ void add_validate_command(Command& program);
 void add_probe_command(Command& program);
 void add_drive_command(Command& program);
 void add_trace_command(Command& program);
+void add_fs_command(Command& program);
 
 }  // namespace peerlane::cli
 
@@ -29,5 +30,6 @@ int main(int argc, char** argv) {
     add_probe_command(program);
     add_drive_command(program);
     add_trace_command(program);
+    add_fs_command(program);
   });
 }

@@ -1,0 +1,187 @@
+#include <fmt/core.h>
+
+#include <map>
+
+#include "models/core/units.hpp"
+#include "sim/backends/engines.hpp"
+#include "sim/fs/loads.hpp"
+
+namespace peerlane::sim {
+namespace {
+
+/// Steps in one kernel. A longer trace drains between its parts.
+constexpr std::uint64_t kReplayBatch = 1 << 18;
+
+/// Whole blocks of one file, as the ends of disjoint ranges by their starts.
+class BlockRanges {
+ public:
+  void add(std::uint64_t offset, std::uint64_t length) {
+    std::uint64_t start = align_down(offset, fs::kBlock);
+    std::uint64_t end = align_up(offset + length, fs::kBlock);
+    auto at = ends.upper_bound(start);
+    if (at != ends.begin() && std::prev(at)->second >= start) --at;
+    for (; at != ends.end() && at->first <= end; at = ends.erase(at)) {
+      start = lesser(start, at->first);
+      end = greater(end, at->second);
+    }
+    ends.emplace(start, end);
+  }
+
+  std::map<std::uint64_t, std::uint64_t> ends;
+};
+
+class FileReplay {
+ public:
+  FileReplay(const traces::Trace& trace, const FileReplayOptions& options)
+      : trace_(trace),
+        summary_(trace.summary()),
+        speed_(options.speed),
+        frame_(align_up(greater<std::uint64_t>(summary_.longest_transfer, fs::kChunk), fs::kBlock)),
+        read_(summary_.volumes.size()) {
+    const std::uint64_t wanted = options.threads != 0    ? options.threads
+                                 : summary_.depth != 0   ? summary_.depth
+                                 : summary_.threads != 0 ? summary_.threads
+                                                         : 128;
+    threads_ = lesser<std::uint64_t>(wanted, kMostFileClients);
+    follows_threads_ = options.threads == 0 && summary_.depth == 0 && summary_.threads != 0;
+  }
+
+  FileLoadNeeds survey() {
+    std::vector<BlockRanges> touched(read_.size());
+    FileLoadNeeds needs{.clients = threads_,
+                        .records = 3 * read_.size() + 64 * threads_,
+                        .arena_bytes = threads_ * frame_,
+                        .slots = static_cast<std::uint32_t>(greater<std::size_t>(read_.size(), 1))};
+    for (const auto cursor = trace_.cursor(); const auto request = cursor->next();) {
+      const bool reads = request->operation == traces::Operation::read;
+      if (request->length == 0 || (!reads && request->operation != traces::Operation::write))
+        continue;
+      touched[request->volume].add(request->offset, request->length);
+      if (reads) read_[request->volume].add(request->offset, request->length);
+    }
+    for (const BlockRanges& ranges : touched) {
+      for (const auto& [start, end] : ranges.ends) {
+        needs.data_bytes += end - start;
+        needs.records += 2 + (end - start) / fs::kChunk;
+      }
+    }
+    // Each write may split an extent, until every block has its own.
+    needs.records += lesser(2 * summary_.writes, needs.data_bytes / fs::kBlock);
+    return needs;
+  }
+
+  void run(Testbed& testbed, fs::Layout layout, Result& result) {
+    Tally tally;
+    prepare(testbed, layout, tally, result);
+    if (!result.error.empty()) return;
+    tally = {};
+    clock_ = {};
+    testbed.rig.begin_load();
+    const auto cursor = trace_.cursor();
+    for (std::optional<traces::Request> request = cursor->next(); request;) {
+      Script script(threads_);
+      const Nanoseconds base = request->time;
+      for (std::uint64_t i = 0; request && i < kReplayBatch; request = cursor->next()) {
+        if (request->operation == traces::Operation::deallocate) continue;
+        add(script, (follows_threads_ ? request->thread : i) % threads_, step_of(*request, base));
+        ++i;
+      }
+      tally_steps(script, testbed.runner.run(script), clock_, tally, result);
+    }
+    testbed.rig.end_load(result);
+    result.total = Outcome::of(tally);
+    result.total.threads = result.total.depth = threads_;
+    result.total.timed = speed_ != 0;
+    result.total.stages.clear();
+    result.set("fs.files", std::uint64_t{read_.size()});
+    result.notes.insert(result.notes.end(), summary_.notes.begin(), summary_.notes.end());
+    if (summary_.deallocates != 0) {
+      result.notes.push_back(fmt::format("Files have no deallocate, so {} were left out.",
+                                         models::format_count(summary_.deallocates)));
+    }
+  }
+
+ private:
+  void add(Script& script, std::uint32_t client, FileStep step) const {
+    step.data = client * frame_;
+    script.steps[client].push_back(step);
+  }
+
+  [[nodiscard]] FileStep step_of(const traces::Request& request, Nanoseconds base) const {
+    const auto scaled = [&](Nanoseconds time) {
+      return speed_ == 0 ? Nanoseconds{} : std::chrono::round<Nanoseconds>(time / speed_);
+    };
+    FileStep step{.call = fs::Call::sync};
+    if (request.operation != traces::Operation::flush) {
+      step = {
+          .call = request.operation == traces::Operation::read ? fs::Call::read : fs::Call::write,
+          .way = FileStep::Way::patterned,
+          .slot = request.volume,
+          .offset = request.offset,
+          .length = request.length};
+    }
+    // A thread of the trace goes on when its last request has ended, and not by the clock.
+    if (follows_threads_) step.think = scaled(request.think);
+    if (!follows_threads_) step.earliest = scaled(request.time - base);
+    return step;
+  }
+
+  /// Makes the files, and writes what the trace will read. The rest of them is holes.
+  void prepare(Testbed& testbed, fs::Layout layout, Tally& tally, Result& result) {
+    Script create(threads_);
+    Script fill(threads_);
+    std::uint64_t pieces = 0;
+    for (std::uint32_t slot = 0; slot < read_.size(); ++slot) {
+      const std::string& name = summary_.volumes[slot].name;
+      const std::string path = fmt::format("/{}-{:.200}", slot, name.substr(name.rfind('/') + 1));
+      add(create, slot % threads_,
+          {.call = fs::Call::create,
+           .layout = layout,
+           .slot = slot,
+           .path = create.add_path(path.substr(0, fs::kLongestName))});
+      for (const auto& [start, end] : read_[slot].ends) {
+        for (std::uint64_t at = start; at < end; at = align_up(at + 1, fs::kChunk)) {
+          add(fill, pieces++ % threads_,
+              {.call = fs::Call::write,
+               .way = FileStep::Way::patterned,
+               .slot = slot,
+               .offset = at,
+               .length = lesser(end, align_up(at + 1, fs::kChunk)) - at});
+        }
+      }
+    }
+    for (const Script* script : {&create, &fill})
+      tally_steps(*script, testbed.runner.run(*script), clock_, tally, result);
+  }
+
+  const traces::Trace& trace_;
+  const traces::Summary& summary_;
+  double speed_;
+  std::uint64_t frame_;  ///< Each thread's part of the arena.
+  std::vector<BlockRanges> read_;
+  std::uint32_t threads_ = 0;
+  bool follows_threads_ = false;
+  Nanoseconds clock_{};
+};
+
+}  // namespace
+
+Result replay_files(const RunOptions& options, const FileSystemOptions& system,
+                    const traces::Trace& trace, const std::string& name,
+                    const FileReplayOptions& replay) {
+  constexpr std::uint64_t kMostUnasked = 8 * kGiB;
+  FileReplay load(trace, replay);
+  const FileLoadNeeds needs = load.survey();
+  if (needs.data_bytes > kMostUnasked && system.format.bytes == 0) {
+    throw InputError(
+        fmt::format("{} touches {} of files, which a modelled volume keeps in this machine's "
+                    "memory; give --size to go ahead",
+                    name, models::format_size(needs.data_bytes)));
+  }
+  return measure(options, fmt::format("{} on {}", name, describe(system)), [&](Result& result) {
+    with_file_system(options, system, needs, result,
+                     [&](Testbed& testbed) { load.run(testbed, system.layout, result); });
+  });
+}
+
+}  // namespace peerlane::sim

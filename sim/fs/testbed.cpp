@@ -1,0 +1,159 @@
+#include "sim/fs/testbed.hpp"
+
+#include <fmt/core.h>
+
+#include <cstring>
+#include <filesystem>
+
+#include "drivers/fs/host_server.hpp"
+#include "models/core/units.hpp"
+#include "sim/backends/engines.hpp"
+#include "sim/backends/pmem.hpp"
+#include "sim/backends/stack.hpp"
+#include "sim/results/usage.hpp"
+
+namespace peerlane::sim {
+namespace {
+
+/// A new folder for the host's files, which goes away with this.
+class ServedFolder {
+ public:
+  explicit ServedFolder(const std::string& parent)
+      : path_((parent.empty() ? std::filesystem::temp_directory_path().string() : parent) +
+              "/peerlane-fs-XXXXXX") {
+    if (mkdtemp(path_.data()) == nullptr)
+      throw InputError(fmt::format("cannot create {}: {}", path_, std::strerror(errno)));
+  }
+  ServedFolder(const ServedFolder&) = delete;
+  ServedFolder& operator=(const ServedFolder&) = delete;
+  ~ServedFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+fs::FormatOptions choose_format(const FileSystemOptions& system, const FileLoadNeeds& needs,
+                                std::uint32_t drives, std::uint64_t seed) {
+  fs::FormatOptions format = system.format;
+  const std::uint32_t copies = system.layout == fs::Layout::mirrored ? 2 : 1;
+  format.id = mix(seed);
+  if (format.members == 0) format.members = greater(lesser(drives, fs::kMostMembers), copies);
+  if (format.files == 0) format.files = needs.records / 3 + 4096;
+  if (format.bytes == 0) {
+    // The rest is for blocks that are overwritten, and for the table and its journal.
+    const std::uint64_t data = copies * (needs.data_bytes + needs.data_bytes / 4 + 64 * kMiB);
+    format.bytes = align_up(data + data / 64 + format.files * 9 * sizeof(fs::Record), kMiB);
+  }
+  return format;
+}
+
+void report_volume(const fs::Mount& mount, fs::Medium& medium, const std::string& save,
+                   Result& result) {
+  const fs::Counters counters = mount.counters();
+  result.set("fs.commits", counters.commits);
+  result.set("fs.journal_blocks", counters.journal_blocks);
+  result.set("fs.repairs", counters.repairs);
+  if (mount.broken()) return result.fail("a commit failed, because the device did");
+  try {
+    const fs::Image image(medium);
+    image.require_sound();
+    if (image.free_bytes() != mount.free_bytes())
+      throw fs::Damage("the service and the volume disagree on the free space");
+    result.show("Volume", fmt::format("{}, {} free, {} commits; its table checks clean",
+                                      models::format_size(image.superblock().bytes()),
+                                      models::format_size(image.free_bytes()), counters.commits));
+    if (!save.empty()) image.copy_to(*fs::create_image_file(save, image.superblock().bytes()));
+  } catch (const fs::Damage& damage) {
+    result.checks.violations.push_back({"fs.damaged", damage.what()});
+  }
+}
+
+/// The general advice names options that these loads do not have.
+void explain_bottleneck(Result& result) {
+  result.bottleneck = find_bottleneck(result);
+  if (result.bottleneck.resource != "requests in flight") return;
+  result.bottleneck.explanation = fmt::format(
+      "No part was busy throughout; --threads and --workers bound the calls in flight. The busiest "
+      "part is {}, {:.0f}% busy.",
+      result.resources.front().name, 100 * result.bottleneck.utilization);
+}
+
+void check_options(const RunOptions& options, const FileSystemOptions& system) {
+  if (system.volume != "nvme" && system.volume != "pmem" && system.volume != "ram" &&
+      system.volume != "host")
+    throw InputError(
+        fmt::format("--volume is '{}'; expected nvme, pmem, ram or host", system.volume));
+  if (system.volume == "host" && options.backend == "sim") {
+    throw InputError(
+        "--volume host makes real system calls, which take no simulated time; use --backend hil");
+  }
+  if (system.volume == "host" && !(system.image.empty() && system.save.empty()))
+    throw InputError("--volume host has no image to start from or to save");
+  if (system.volume == "pmem" && options.backend != "sim" && !options.machine.pmem.overwrite) {
+    throw InputError("this command formats pmem.device; to allow that, --set pmem.overwrite=true");
+  }
+  // Finds a bad path before the run. Without a flush, nothing is left of this file.
+  if (!system.save.empty()) fs::create_image_file(system.save, 0);
+}
+
+}  // namespace
+
+std::string describe(const FileSystemOptions& system) {
+  if (system.volume == "host") return "the host's file system";
+  return fmt::format("a file system on {}", system.volume == "nvme"   ? "NVMe"
+                                            : system.volume == "pmem" ? "PMem"
+                                                                      : "a RAM drive");
+}
+
+void with_file_system(const RunOptions& options, const FileSystemOptions& system,
+                      const FileLoadNeeds& needs, Result& result,
+                      const std::function<void(Testbed&)>& use) {
+  check_options(options, system);
+  const std::unique_ptr<Rig> rig = open_rig(options, {.writes = true, .patterned = false});
+  if (!rig->traits().modelled && system.volume == "nvme")
+    throw InputError("this command formats its drives, so it runs only on modelled ones");
+  const auto pmem = system.volume == "pmem" ? open_pmem(*rig, options) : nullptr;
+  gpu::Host& host = rig->host();
+  const fs::ServiceOptions service{
+      .clients = needs.clients,
+      .cpu_clients = needs.cpu_clients,
+      .workers = system.workers,
+      .block_time = options.backend == "sim" ? system.block_time : Nanoseconds{},
+      .dropped = system.dropped};
+
+  with_array(*rig, result, [&](nvme::Array& array) {
+    const auto run_on = [&](fs::Server& server, fs::Mount* mount, fs::Medium* medium) {
+      ScriptRunner runner(host, server, needs.arena_bytes, needs.slots,
+                          [&](const std::function<void()>& tend, std::uint64_t* stop) {
+                            await_kernels(*rig, array, tend, stop);
+                          });
+      Testbed testbed{*rig, server, runner, mount, medium};
+      use(testbed);
+      explain_bottleneck(result);
+    };
+    if (system.volume == "host") {
+      const ServedFolder folder(system.directory);
+      return run_on(*fs::serve_from_host(host, folder.path(), service), nullptr, nullptr);
+    }
+    auto source =
+        system.image.empty() ? nullptr : fs::open_image_file(system.image, fs::Mode::read);
+    const fs::FormatOptions format = choose_format(
+        system, needs, system.volume == "nvme" ? array.geometry().drives : 1, options.seed);
+    const std::unique_ptr<fs::Medium> medium =
+        system.volume == "nvme" ? fs::nvme_medium(host, array)
+        : pmem                  ? fs::pmem_medium(host, *pmem)
+                                : fs::ram_medium(host, source ? source->bytes() : format.bytes);
+    source ? fs::Image(*source).copy_to(*medium) : fs::format(*medium, format);
+    source.reset();
+    fs::Mount mount(*medium, service);
+    run_on(mount, &mount, medium.get());
+    report_volume(mount, *medium, system.save, result);
+  });
+}
+
+}  // namespace peerlane::sim

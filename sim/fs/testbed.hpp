@@ -1,0 +1,54 @@
+#pragma once
+
+#include "drivers/fs/mount.hpp"
+#include "sim/backends/rig.hpp"
+#include "sim/backends/run_options.hpp"
+#include "sim/fs/runner.hpp"
+
+namespace peerlane::sim {
+
+/// Which file system a load runs on.
+struct FileSystemOptions {
+  std::string volume = "nvme";  ///< Or "pmem", "ram", or "host" for the host's own file system.
+  std::string directory;        ///< Where the host keeps the files. Empty for its temporary folder.
+  std::string image;            ///< The volume starts as a copy of this, and not empty.
+  std::string save;             ///< The volume ends up in this image file.
+  /// With neither `bytes` nor `members`, the load and the drives decide.
+  fs::FormatOptions format{.members = 0};
+  fs::Layout layout = fs::Layout::striped;
+  std::uint32_t workers = 512;
+  /// What a thread of a simulated GPU takes to checksum or copy a block.
+  Nanoseconds block_time{12'000};
+  fs::Barrier dropped = fs::Barrier::none;  ///< See fs::ServiceOptions.
+};
+
+/// What a load asks of its file system.
+struct FileLoadNeeds {
+  std::uint32_t clients = 1;
+  std::uint32_t cpu_clients = 0;
+  std::uint64_t data_bytes = 0;
+  std::uint64_t records = 0;
+  std::uint64_t arena_bytes = 0;
+  std::uint32_t slots = 1;
+};
+
+/// A file system that is ready for scripts.
+struct Testbed {
+  Rig& rig;
+  fs::Server& server;
+  ScriptRunner& runner;
+  fs::Mount* mount;  ///< Null when the host serves, as is `medium`.
+  fs::Medium* medium;
+};
+
+/// Opens the options' rig, makes and mounts the volume, and calls `use`. Afterwards it checks the
+/// volume as fsck does, and adds what the service counted to the result. A modelled rig is needed,
+/// since it formats the drives.
+void with_file_system(const RunOptions& options, const FileSystemOptions& system,
+                      const FileLoadNeeds& needs, Result& result,
+                      const std::function<void(Testbed&)>& use);
+
+/// In words, such as "a file system on NVMe".
+std::string describe(const FileSystemOptions& system);
+
+}  // namespace peerlane::sim

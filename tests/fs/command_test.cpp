@@ -1,0 +1,148 @@
+#include <gmock/gmock.h>
+
+#include <sstream>
+
+#include "tests/fs/volumes.hpp"
+#include "tests/support/program.hpp"
+
+namespace peerlane::test {
+namespace {
+
+using testing::HasSubstr;
+
+class FsCommand : public testing::Test {
+ protected:
+  FsCommand() { EXPECT_EQ(run("mkfs", {"--size", "4M", "--members", "2"}).code, 0); }
+
+  Ending run(const std::string& verb, std::vector<std::string> arguments = {}) {
+    arguments.insert(arguments.begin(), {"fs", verb, image});
+    return peerlane(arguments);
+  }
+  Ending put(const std::string& path, const std::string& bytes) {
+    return run("put", {folder.write("in", bytes), path});
+  }
+  std::string get(const std::string& path) { return run("get", {path, "-"}).out; }
+
+  [[nodiscard]] std::string image_bytes() const {
+    return (std::ostringstream() << std::ifstream(image).rdbuf()).str();
+  }
+  void damage(std::uint64_t offset, char value = 'X') {
+    std::fstream(image).seekp(static_cast<std::streamoff>(offset)).put(value);
+  }
+
+  /// Every command must give that message, and leave the image alone.
+  void expect_refusal(const std::string& message, int fsck_code) {
+    const std::string before = image_bytes();
+    for (const Ending& ending : {run("ls"), run("get", {"/a", "-"}), put("/b", "b")}) {
+      EXPECT_EQ(ending.code, 2);
+      EXPECT_THAT(ending.err, HasSubstr(message));
+    }
+    EXPECT_EQ(run("fsck", {"--repair"}).code, fsck_code);
+    EXPECT_TRUE(image_bytes() == before);
+  }
+
+  ScratchDir folder;
+  std::string image = folder.path() / "disk.img";
+};
+
+TEST_F(FsCommand, PutsListsAndGets) {
+  EXPECT_EQ(put("/models/a b.bin", noise() + "tail").code, 0);
+  EXPECT_EQ(put("empty", "").code, 0);
+  EXPECT_EQ(put("/models", "named after its source").code, 0);
+  EXPECT_TRUE(get("/models/a b.bin") == noise() + "tail");
+  EXPECT_EQ(put("/models/a b.bin", "new").code, 0);
+  EXPECT_EQ(get("models//a b.bin"), "new");
+  EXPECT_EQ(run("rm", {"/models/a b.bin"}).code, 0);
+  EXPECT_EQ(run("ls", {"--recursive"}).out,
+            "file                    0 /empty\n"
+            "directory               1 /models/\n"
+            "file                   22 /models/in\n");
+  EXPECT_THAT(run("fsck").out, HasSubstr("clean"));
+  EXPECT_THAT(run("get", {"/absent", "-"}).err, HasSubstr("no file or directory /absent"));
+  EXPECT_THAT(run("get", {"/empty", image}).err, HasSubstr("the image itself"));
+  EXPECT_THAT(run("mkfs").err, HasSubstr("--force"));
+}
+
+TEST_F(FsCommand, LosesNothingWhenFull) {
+  put("/a", "old");
+  const std::string report = run("fsck").out;
+  for (const char* path : {"/a", "/new/b"}) {
+    const Ending ending = put(path, std::string(5 * kMiB, 'x'));
+    EXPECT_EQ(ending.code, 2);
+    EXPECT_THAT(ending.err, HasSubstr("the volume is full"));
+  }
+  EXPECT_EQ(get("/a"), "old");
+  EXPECT_EQ(run("fsck").out, report);
+}
+
+TEST_F(FsCommand, RefusesANewerFormat) {
+  damage(offsetof(fs::Superblock, format), 2);
+  expect_refusal("has format 2, which is newer", 2);
+}
+
+TEST_F(FsCommand, RefusesATruncatedImage) {
+  std::filesystem::resize_file(image, kMiB);
+  expect_refusal("is truncated: it has 1048576 bytes", 1);
+  std::filesystem::resize_file(image, 100);
+  expect_refusal("truncated", 2);
+}
+
+TEST_F(FsCommand, RefusesADamagedTable) {
+  put("/a", "a");
+  const auto disk = fs::open_image_file(folder.write("copy", image_bytes()), fs::Mode::read);
+  damage(std::uint64_t{fs::Image(*disk).superblock().table_at()} * fs::kBlock + 300);
+  expect_refusal("of the table does not match its checksum", 1);
+}
+
+TEST_F(FsCommand, FindsBadDataAndRepairsWhatHasACopy) {
+  run("put", {folder.write("in", "mirrored bytes"), "/safe", "--mirror"});
+  damage(image_bytes().find("mirrored bytes"));
+  damage(20);
+  EXPECT_EQ(get("/safe"), "mirrored bytes");
+  EXPECT_EQ(run("fsck").code, 1);
+  EXPECT_THAT(run("fsck", {"--repair"}).out, HasSubstr("repaired 1 bad block"));
+  EXPECT_EQ(run("fsck").code, 0);
+
+  put("/single", "only copy");
+  damage(image_bytes().find("only copy"));
+  EXPECT_THAT(run("fsck").err, HasSubstr("/single does not match its checksum at byte 0"));
+  const std::string kept = folder.write("kept", "before");
+  EXPECT_EQ(run("get", {"/single", kept}).code, 2);
+  EXPECT_EQ(std::filesystem::file_size(kept), 6);
+}
+
+// The kept image was cut off between a commit and its end, so it also holds a journal.
+TEST_F(FsCommand, ReadsAndChangesAnImageOfFormat1) {
+  folder.write("disk.img",
+               Process({"gzip", "-dc", PEERLANE_SOURCE_DIR "/tests/fs/format1.img.gz"}).wait().out);
+  std::string numbers;
+  for (int i = 1; i <= 30000; ++i) numbers += std::to_string(i % 100) + "\n";
+  EXPECT_THAT(run("fsck").out, HasSubstr("the journal holds a commit"));
+  for (int pass = 0; pass < 2; ++pass) {
+    EXPECT_TRUE(get("/data/numbers") == numbers + numbers);
+    EXPECT_EQ(get("/mirrored"), "two copies\n");
+    EXPECT_EQ(get("/data/last"), "only in the journal\n");
+    EXPECT_EQ(put("/new", "new").code, 0);
+  }
+  EXPECT_EQ(run("fsck").code, 0);
+}
+
+TEST_F(FsCommand, MountsAnImageOnEveryKindOfVolume) {
+  put("/a", noise());
+  for (const char* kind : {"nvme", "pmem", "ram"}) {
+    const std::string trace =
+        folder.write("load.log", "fio version 2 iolog\n/d/" + std::string(kind) + " add\n/d/" +
+                                     kind + " open\n/d/" + kind + " write 100 5000\n/d/" + kind +
+                                     " sync 0 0\n/d/" + kind + " read 7 200000\n");
+    const Document result =
+        peerlane_json({"fs", "replay", trace, "--volume", kind, "--image", image, "--save", image});
+    EXPECT_EQ(result.count("requests.write_bytes"), 5000);
+    EXPECT_EQ(result.count("checks.bytes_verified"), 200000);
+    EXPECT_THAT(run("ls").out, HasSubstr(std::string("0-") + kind));
+  }
+  EXPECT_TRUE(get("/a") == noise());
+  EXPECT_EQ(run("fsck").code, 0);
+}
+
+}  // namespace
+}  // namespace peerlane::test
