@@ -17,6 +17,13 @@ PEERLANE_OUTLINED inline Status exchange(Discipline team, QueuePair& queue, Comm
   using gpu::Order;
   using gpu::Scope;
   const auto meet = [team] { team == Discipline::warp ? __syncwarp() : __syncthreads(); };
+  if (queue.read_only && command.opc != static_cast<std::uint8_t>(IoOpcode::read) &&
+      command.opc != static_cast<std::uint8_t>(IoOpcode::flush)) {
+    // The others' round goes on without this command.
+    meet();
+    meet();
+    return Status::read_only;
+  }
   const std::uint64_t first = queue.rung;
   const std::uint64_t ticket =
       gpu::update(queue.tickets, gpu::Update::add, 1, Order::relaxed, Scope::block);

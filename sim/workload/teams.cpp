@@ -15,8 +15,7 @@ Teams plan_teams(nvme::Discipline discipline, const nvme::Array& array, std::uin
       cached || volume.journal != nullptr) {
     notes.emplace_back(
         "Lock-step runs one closed loop of whole blocks, with a thread for each request in flight, "
-        "and no cache, "
-        "recording, checksums or extra read. This load shares its queues instead.");
+        "and no cache, recording, checksums or extra read. This load shares its queues instead.");
     return {};
   }
   // Random requests stay random when each team keeps to one drive.

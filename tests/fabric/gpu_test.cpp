@@ -60,5 +60,18 @@ TEST(Async, RequestsOverlapEachOtherAndComputation) {
   EXPECT_LT(reading(100us), 100us + alone - 3us);
 }
 
+TEST(LockStep, AReadOnlyArrayRefusesTheWritesOfARound) {
+  sim::SimulatedMachine rig(machine(), {.writes = true});
+  nvme::Array array(rig.host(), rig.drives(), {.read_only = true});
+  const gpu::Memory statuses = rig.host().allocate_array<nvme::Status>(4);
+  rig.host().start(gpu::Grid::covering(4),
+                   RoundArguments{array.make_volume({.clients = 4}), array.make_buffer(4 * kKiB),
+                                  statuses.as<nvme::Status>()});
+  array.wait_for_kernels();
+  using enum nvme::Status;
+  EXPECT_EQ(rig.host().download(statuses.as<std::array<nvme::Status, 4>>()),
+            (std::array{success, read_only, success, read_only}));
+}
+
 }  // namespace
 }  // namespace peerlane::test

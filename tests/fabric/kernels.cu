@@ -1,6 +1,7 @@
 #include "drivers/gpu/kernel.hpp"
 #include "drivers/gpu/work.hpp"
 #include "drivers/nvme/async.hpp"
+#include "drivers/nvme/lock_step.hpp"
 #include "tests/fabric/kernels.hpp"
 
 namespace peerlane::test {
@@ -29,7 +30,16 @@ __global__ void overlap(const OverlapArguments run) {
   expect(requests[0].wait() == nvme::Status::bad_request);
 }
 
+__global__ void one_round(const RoundArguments run) {
+  const std::uint32_t thread = threadIdx.x;
+  const nvme::LockStep own(run.volume, nvme::Discipline::block, 0, thread);
+  run.statuses[thread] =
+      own.transfer(thread % 2 == 0 ? nvme::IoOpcode::read : nvme::IoOpcode::write, 512 * thread,
+                   512, run.buffer, 512 * thread);
+}
+
 }  // namespace PEERLANE_BUILD
 }  // namespace peerlane::test
 
 PEERLANE_EXPORT_KERNEL(peerlane::test::OverlapArguments, peerlane::test::overlap)
+PEERLANE_EXPORT_KERNEL(peerlane::test::RoundArguments, peerlane::test::one_round)

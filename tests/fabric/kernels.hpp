@@ -15,4 +15,11 @@ struct OverlapArguments {
   } * report;
 };
 
+/// In one round of a block, the even threads read and the odd ones write.
+struct RoundArguments {
+  nvme::Volume volume;
+  nvme::Buffer buffer;
+  nvme::Status* statuses;
+};
+
 }  // namespace peerlane::test
