@@ -2,9 +2,11 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-# peerlane_test(NAME SOURCES file... LIBRARIES library... [LABEL label])
+# peerlane_test(NAME SOURCES file... LIBRARIES library... [LABEL label] [GPU_TESTS filter])
+#
+# The tests that the GoogleTest filter selects get the label gpu.
 function(peerlane_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL;GPU_TESTS" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   # GoogleTest's headers cost more to compile than the tests, so each program compiles them once.
   set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 24)
@@ -17,11 +19,19 @@ function(peerlane_test name)
   if(NOT arg_LABEL)
     set(arg_LABEL unit)
   endif()
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST
+  set(others *)
+  if(arg_GPU_TESTS)
+    set(others -${arg_GPU_TESTS})
+    gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST TEST_FILTER ${arg_GPU_TESTS}
+      PROPERTIES LABELS gpu TIMEOUT 600 RESOURCE_LOCK gpu)
+  endif()
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST TEST_FILTER ${others}
     PROPERTIES LABELS ${arg_LABEL} TIMEOUT 600 ENVIRONMENT RC_PARAMS=seed=1)
 endfunction()
 
 add_subdirectory(support)
+add_subdirectory(models)
+add_subdirectory(sim/hil)
 add_subdirectory(traces)
 add_subdirectory(fabric)
 add_subdirectory(sim/gds)

@@ -16,7 +16,9 @@ class EventChecker {
  public:
   explicit EventChecker(std::uint64_t seed) : random_(seed) {}
 
-  Time any_delay() { return Time(random_.below(4) == 0 ? 0 : random_.below(std::uint64_t{2} << random_.below(36))); }
+  Time any_delay() {
+    return Time(random_.below(4) == 0 ? 0 : random_.below(std::uint64_t{2} << random_.below(36)));
+  }
 
   void add() {
     Key& key = keys_.emplace_back(events.now() + any_delay(), keys_.size());

@@ -1,0 +1,176 @@
+#include "sim/checks/scoreboard.hpp"
+
+#include <gmock/gmock.h>
+
+#include "sim/backends/simulated_machine.hpp"
+#include "sim/checks/scoreboard_host.hpp"
+#include "tests/support/kernels.hpp"
+#include "tests/support/machine.hpp"
+#include "tests/support/planted_media.hpp"
+
+namespace peerlane::sim {
+namespace {
+
+/// Reads and writes of few blocks, on a drive with that media.
+template <class Media>
+Result mixed_load_on() {
+  RunOptions options = test::with_media<Media>(test::machine());
+  options.read_back = true;
+  return test::bench(options,
+                     {.rw = BenchOptions::Pattern::randrw, .ios = 2000, .depth = 8, .span = kMiB});
+}
+
+void expect_caught(const Result& result, const std::string& rule) {
+  EXPECT_FALSE(result.passed());
+  EXPECT_GE(result.checks.mismatches, 1);
+  ASSERT_FALSE(result.checks.violations.empty());
+  EXPECT_EQ(result.checks.violations.front().rule, rule)
+      << result.checks.violations.front().message;
+}
+
+TEST(Scoreboard, PassesSoundMedia) {
+  const Result result = mixed_load_on<test::PlainMedia>();
+  EXPECT_TRUE(result.passed());
+  EXPECT_EQ(result.checks.bytes_verified, result.total.read_bytes);
+  EXPECT_EQ(result.checks.bytes_read_back, result.total.write_bytes);
+}
+
+TEST(Scoreboard, CatchesOneFlippedBit) {
+  struct Flipping : test::PlainMedia {
+    using PlainMedia::PlainMedia;
+    void load(std::uint64_t offset, std::span<std::byte> data) override {
+      Media::load(offset, data);
+      if (++loads == 500) data[3001] ^= std::byte{0x10};
+    }
+    int loads = 0;
+  };
+  const Result result = mixed_load_on<Flipping>();
+  expect_caught(result, "data.corrupted");
+  EXPECT_EQ(result.checks.mismatches, 1);
+}
+
+TEST(Scoreboard, CatchesABlockFromAnotherPlace) {
+  struct Misreading : test::PlainMedia {
+    using PlainMedia::PlainMedia;
+    void load(std::uint64_t offset, std::span<std::byte> data) override {
+      Media::load(offset + (++loads == 500 ? 4096 : 0), data);
+    }
+    int loads = 0;
+  };
+  expect_caught(mixed_load_on<Misreading>(), "data.misplaced");
+}
+
+TEST(Scoreboard, CatchesAStaleBlock) {
+  struct Forgetful : test::PlainMedia {
+    using PlainMedia::PlainMedia;
+    void store(std::uint64_t offset, std::span<const std::byte> data) override {
+      if (++stores < 900) Media::store(offset, data);
+    }
+    int stores = 0;
+  };
+  expect_caught(mixed_load_on<Forgetful>(), "data.stale");
+}
+
+/// Drives a scoreboard at random, beside a history that forgets nothing.
+class HistoryCheck {
+ public:
+  static constexpr std::uint64_t kSpan = 3 * 4096;
+
+  HistoryCheck(const ScoreboardLayout& layout, std::uint64_t seed)
+      : layout_(layout), board_(layout), random_(seed) {}
+
+  void step() {
+    Access access{random_.below(kSpan / 256) * 256 + random_.below(2), 0, ++clock_};
+    access.length = 1 + random_.below(std::min<std::uint64_t>(kSpan - access.offset, 5000));
+    if (random_.below(4) == 0) access = {0, kSpan, clock_};
+    const std::uint64_t choice = random_.below(6);
+    if (choice == 0) {
+      access.ticket = board_.begin_write(access.offset, access.length, access.began);
+      writes_.push_back(access);
+    } else if (choice == 1) {
+      access.read = board_.begin_read();
+      reads_.push_back(access);
+    } else if (choice < 4) {
+      end_some_write();
+    } else if (!reads_.empty()) {
+      std::swap(reads_[random_.below(reads_.size())], reads_.back());
+      end_read(reads_.back());
+      reads_.pop_back();
+    }
+  }
+
+  int accepted = 0;
+  int refused = 0;
+
+ private:
+  struct Access {
+    std::uint64_t offset, length, began, ended = ~std::uint64_t{0}, ticket = 0;
+    Scoreboard::Read read;
+    [[nodiscard]] bool covers(std::uint64_t at) const { return at - offset < length; }
+  };
+
+  void end_some_write() {
+    Access& write =
+        writes_[writes_.size() - 1 - random_.below(std::min<std::size_t>(writes_.size(), 4))];
+    if (write.ended != ~std::uint64_t{0}) return;
+    write.ended = clock_;
+    board_.end_write(write.offset, write.length, write.ticket);
+  }
+
+  /// Shows one byte of the read from any write at all.
+  void end_read(const Access& read) {
+    const std::uint64_t at = read.offset + random_.below(read.length);
+    const std::size_t back = random_.below(std::min<std::size_t>(writes_.size(), 6));
+    const std::byte shown = pattern::byte_at(at, writes_[writes_.size() - 1 - back].began);
+    std::uint64_t settled = 0;
+    for (const Access& write : writes_) {
+      if (write.covers(at) && write.ended < read.began) settled = std::max(settled, write.began);
+    }
+    const bool allowed = std::any_of(writes_.begin(), writes_.end(), [&](const Access& write) {
+      return write.covers(at) && write.ended >= settled &&
+             pattern::byte_at(at, write.began) == shown;
+    });
+    const std::uint64_t before = layout_.counters->mismatches;
+    EXPECT_EQ(board_.check(read.read, &shown, at, 1, 0), allowed ? 1 : 0);
+    EXPECT_EQ(layout_.counters->mismatches - before, allowed ? 0 : 1);
+    ++(allowed ? accepted : refused);
+  }
+
+  const ScoreboardLayout& layout_;
+  Scoreboard board_;
+  Random random_;
+  std::uint64_t clock_ = 0;
+  std::vector<Access> writes_{
+      {0, kSpan, 0, 0}};  ///< A write's number is the time at which it began.
+  std::vector<Access> reads_;
+};
+
+TEST(Scoreboard, AllowsExactlyTheWritesThatWereNotSuperseded) {
+  SimulatedMachine machine(test::machine(), {});
+  for (std::uint64_t seed = 0; seed < 10; ++seed) {
+    const ScoreboardHost owner(machine.host(), {}, 0, {.units = 4000});
+    HistoryCheck check(*owner.layout(), seed);
+    test::run_kernel(machine.host(), {1, 1}, [&] {
+      for (int i = 0; i < 2000; ++i) check.step();
+    });
+    EXPECT_GT(check.accepted, 30);
+    EXPECT_GT(check.refused, 30);
+  }
+}
+
+TEST(Scoreboard, CatchesAReadThatDeliveredNothing) {
+  SimulatedMachine machine(test::machine(), {});
+  const ScoreboardHost owner(machine.host(), {}, 0, {});
+  const gpu::Memory frame = machine.host().allocate(4096, gpu::Location::device);
+  test::run_kernel(machine.host(), {1, 1}, [&] {
+    Scoreboard board(*owner.layout());
+    Scoreboard::poison(frame.bytes.get(), 4096);
+    board.check(board.begin_read(), frame.bytes.get(), 0, 4096, 0);
+  });
+  Result result;
+  owner.report(result);
+  expect_caught(result, "data.missing");
+}
+
+}  // namespace
+}  // namespace peerlane::sim

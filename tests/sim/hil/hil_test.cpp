@@ -1,0 +1,160 @@
+// Each test runs with CPU threads as the initiator, and again on a real GPU.
+
+#include <gmock/gmock.h>
+
+#include "drivers/errors.hpp"
+#include "sim/hil/pace.hpp"
+#include "sim/results/summary.hpp"
+#include "tests/support/interrupt.hpp"
+#include "tests/support/machine.hpp"
+#include "tests/support/planted_media.hpp"
+
+namespace peerlane::sim {
+namespace {
+
+using Rw = BenchOptions::Pattern;
+using testing::HasSubstr;
+
+bool has_gpu() {
+  static const bool found = test::peerlane({"bench", "--backend", "hil", "--ios", "1"}).code != 3;
+  return found;
+}
+
+class Hil : public testing::TestWithParam<const char*> {
+ protected:
+  static bool on_gpu() { return std::string_view(GetParam()) == "gpu"; }
+
+  void SetUp() override {
+    if (on_gpu() && !has_gpu()) GTEST_SKIP() << "needs a GPU";
+  }
+
+  static RunOptions rig(std::vector<std::string> set = {}) {
+    RunOptions options = test::machine(std::move(set));
+    options.backend = "hil";
+    options.path = GetParam();
+    options.read_back = true;
+    return options;
+  }
+
+  static void expect_verified(const RunOptions& options, const BenchOptions& job) {
+    const Result result = test::bench(options, job);
+    EXPECT_TRUE(result.passed()) << summary_of(result);
+    EXPECT_EQ(result.total.reads + result.total.writes, job.ios);
+    EXPECT_EQ(result.checks.bytes_verified, result.total.read_bytes);
+    EXPECT_EQ(result.checks.bytes_read_back, result.total.write_bytes);
+  }
+
+  static void expect_as_simulated(const std::string& trace) {
+    SCOPED_TRACE(trace);
+    // At depth 1, NVMe's ordering fixes the final contents.
+    std::vector<std::string> command{"replay", trace, "--set", "ssd.count=2", "--depth", "1"};
+    const test::Document simulated = test::peerlane_json(command);
+    command.insert(command.end(), {"--backend", "hil", "--path", GetParam()});
+    const test::Document real = test::peerlane_json(command);
+    for (const auto& [path, value] : simulated.fields) {
+      if (path.starts_with("requests.") || path.starts_with("checks.")) {
+        EXPECT_TRUE(real.at(path) == value) << path;
+      }
+      if (path.starts_with("latency_us.") || path.starts_with("stages_us.")) {
+        EXPECT_TRUE(real.has(path)) << path;
+      }
+    }
+  }
+};
+
+TEST_P(Hil, VerifiesMixedLoads) {
+  expect_verified(rig({"ssd.count=3"}), {.rw = Rw::randrw, .ios = 20'000, .span = kMiB});
+  expect_verified(rig({"ssd.count=2"}), {.rw = Rw::rw, .bs = 3 * kMiB, .ios = 30, .depth = 4});
+  expect_verified(rig({"ssd.block_size=4096"}),
+                  {.rw = Rw::randrw, .bs = 1001, .ios = 300, .depth = 16, .span = kMiB});
+  expect_verified(rig({"stack.queue_depth=2", "stack.queues=2"}),
+                  {.rw = Rw::randrw, .ios = 300, .depth = 50, .rate = 1e5});
+}
+
+TEST_P(Hil, LeavesTheDrivesAsTheSimulatorDoes) {
+  const test::ScratchDir folder;
+  expect_as_simulated(folder.write(
+      "t.csv",
+      "time_ns,operation,volume,offset,length\n0,write,a,777,900000\n1,deallocate,a,4000,100000\n"
+      "2,flush,a,0,0\n3,write,a,5000,3\n4,read,a,0,1000000\n"));
+}
+
+TEST_P(Hil, ReplaysRealTracesAsTheSimulatorDoes) {
+  PEERLANE_NEEDS_SHARED_FILES();
+  expect_as_simulated(test::shared_dir() / "traces/spc_financial_mini.spc");
+  if (!on_gpu() && !test::full_campaign()) return;
+  for (const char* name :
+       {"mqsim_tpcc.trace", "msr_rsrch_1.csv", "iolog_v3.log", "blkparse_ycsb_rocksdb.txt"}) {
+    expect_as_simulated(test::shared_dir() / "traces" / name);
+  }
+}
+
+TEST_P(Hil, CatchesAWrongByteWhereThePayloadLands) {
+  struct Flipping : test::PlainMedia {
+    using PlainMedia::PlainMedia;
+    void load(std::uint64_t offset, std::span<std::byte> data) override {
+      Media::load(offset, data);
+      if (offset == 40'960) data[4095] ^= std::byte{1};
+    }
+  };
+  const Result result =
+      test::bench(test::with_media<Flipping>(rig()), {.rw = Rw::read, .ios = 1000});
+  ASSERT_EQ(result.checks.mismatches, 1);
+  EXPECT_THAT(result.checks.violations.front().message, HasSubstr("offset 45055"));
+}
+
+TEST_P(Hil, EndsWhenACompletionIsLost) {
+  const Result result =
+      test::bench(test::with_media<test::SilentMedia>(rig({"stack.timeout=500ms"})), {.ios = 1000});
+  EXPECT_THAT(result.error, HasSubstr("ssd0 did not complete a command"));
+}
+
+TEST_P(Hil, EndsWhenAControllerDies) {
+  const Result result =
+      test::bench(rig({"stack.timeout=500ms", "faults.removal=#500"}), {.ios = 1'000'000'000});
+  EXPECT_THAT(result.error, HasSubstr("gone from the bus"));
+  EXPECT_EQ(result.checks.mismatches, 0);
+}
+
+TEST_P(Hil, EndsOnCtrlC) {
+  test::expect_clean_interrupt(
+      {"bench", "--ios", "1e11", "--backend", "hil", "--path", GetParam()});
+}
+
+TEST_P(Hil, RunsMoreThreadsThanTheGpuHolds) {
+  const std::uint32_t threads = on_gpu() ? 1'000'000 : 2000;
+  expect_verified(rig(),
+                  {.bs = 512, .ios = threads, .depth = threads, .threads = on_gpu() ? threads : 0});
+}
+
+TEST_P(Hil, SaysSoWhenNoHostCouldKeepThePace) {
+  const RunOptions options = rig({"ssd.command_time=0", "ssd.read_latency=0",
+                                  "ssd.read_bandwidth=10TB/s", "ssd.generation=6", "ssd.lanes=32"});
+  const Result result = test::bench(options, {.bs = 512, .ios = 50'000, .depth = 2048});
+  EXPECT_THAT(result.notes, testing::Contains(HasSubstr("not the drives' figures")));
+  EXPECT_THAT(result.bottleneck.resource, testing::AnyOf("host threads", "copy kernel"));
+}
+
+INSTANTIATE_TEST_SUITE_P(OnCpu, Hil, testing::Values("cpu"));
+INSTANTIATE_TEST_SUITE_P(OnGpu, Hil, testing::Values("gpu"));
+
+TEST(Pace, IsKeptWhileAModelledPartNeverIdles) {
+  for (const double busy : {0.5, 0.99}) {
+    Result result{.drive_stages = {{"media", 10}}, .resources = {{"ssd0 controller", busy}}};
+    report_pace({.host_lag = 10e-6}, result);
+    EXPECT_EQ(find_field(result.fields, "hil.lagging")->index(), 0);
+    EXPECT_EQ(std::get<bool>(*find_field(result.fields, "hil.lagging")), busy < 0.9);
+    EXPECT_EQ(number_in(find_field(result.fields, "hil.lag_share")), 0.5);
+  }
+}
+
+TEST(WithoutAGpu, HilSaysWhatIsMissing) {
+  const test::Ending ending = test::Process({"env", "CUDA_VISIBLE_DEVICES=-1", test::program_path(),
+                                             "bench", "--backend", "hil"})
+                                  .wait();
+  EXPECT_EQ(ending.code, 3);
+  EXPECT_THAT(ending.err, testing::AnyOf(HasSubstr("NVIDIA driver"), HasSubstr("without CUDA")));
+}
+
+}  // namespace
+}  // namespace peerlane::sim
