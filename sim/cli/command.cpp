@@ -124,6 +124,11 @@ void Command::arguments(const std::string& name, const std::string& help,
   app_->add_option(name, values, help)->required(required)->type_name("");
 }
 
+void Command::accept_anything() {
+  app_->set_help_flag();
+  app_->prefix_command();
+}
+
 void Command::action(std::function<int()> run) {
   // The innermost command's callback runs first.
   app_->callback([run = std::move(run)] {

@@ -46,6 +46,9 @@ class Command {
   void arguments(const std::string& name, const std::string& help, std::vector<std::string>& values,
                  bool required = true);
 
+  /// Leaves every argument, `--help` too, to the action.
+  void accept_anything();
+
   /// What the command does once its options are read. It returns the exit code.
   void action(std::function<int()> run);
 

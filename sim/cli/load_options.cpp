@@ -20,21 +20,22 @@ namespace peerlane::cli {
 namespace {
 
 std::string latency_row(const sim::Record& record) {
-  constexpr std::array kOperations{"read", "write", "flush", "deallocate"};
   const sim::Request& request = record.request;
   return fmt::format("{},{},{},{},{},{},{},{}\n", record.job, record.index,
-                     kOperations.at(static_cast<std::size_t>(request.operation)), request.offset,
-                     request.length, request.arrival.count(), record.latency.count(),
+                     sim::name_of(request.operation), request.offset, request.length,
+                     request.arrival.count(), record.latency.count(),
                      static_cast<unsigned>(record.status));
 }
 
 /// The program's arguments, less those that only say where output goes.
 std::vector<std::string> reproducing_command() {
+  constexpr std::array kOutputs{"--json", "--latencies", "--record",
+                                "--out",  "--junit",     "--timeline"};
   std::vector<std::string> command{"peerlane"};
   const std::vector<std::string>& arguments = program_arguments();
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const std::string name = arguments[i].substr(0, arguments[i].find('='));
-    if (name != "--json" && name != "--latencies" && name != "--record") {
+    if (std::count(kOutputs.begin(), kOutputs.end(), name) == 0) {
       command.push_back(arguments[i]);
     } else if (name == arguments[i]) {
       ++i;
@@ -110,6 +111,7 @@ void add_load_options(Command& command, LoadOptions& options) {
 
   command.heading("Output");
   command.option("--json", "FILE", "Write the result; with -, print nothing else", options.json);
+  add_report_options(command, options.reports);
   command.option("--record", "FILE", "Write the kernels' requests to the drives as a trace",
                  options.record);
   command.option("--record-limit", "N", "The most requests that it can hold (4M)",
@@ -163,6 +165,7 @@ int run_load(const LoadOptions& options,
     settings.recorders.emplace_back(
         [&](const sim::Record& record) { latencies->write(latency_row(record)); });
   }
+  ReportFiles reports(options.reports, settings);
   sim::Result result;
   {
     ProgressBar bar;
@@ -173,6 +176,7 @@ int run_load(const LoadOptions& options,
   if (trace && !recorded)
     result.fail("no kernel ran to its end on the I/O stack, so no trace was written");
   result.command = reproducing_command();
+  reports.complete(result);
   // A condition that names no field is reported only after the result is safe.
   std::exception_ptr bad_condition;
   for (const std::string& condition : options.expect) {
@@ -194,6 +198,8 @@ int run_load(const LoadOptions& options,
     json->write(sim::to_json(sim::fields_of(result)));
     json->commit();
   }
+  std::fflush(stdout);
+  reports.write(result);
   if (bad_condition) std::rethrow_exception(bad_condition);
   return result.passed() ? passed : failed;
 }

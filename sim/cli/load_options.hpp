@@ -2,6 +2,7 @@
 
 #include "sim/backends/run_options.hpp"
 #include "sim/cli/command.hpp"
+#include "sim/cli/run_outputs.hpp"
 #include "sim/results/result.hpp"
 
 namespace peerlane::cli {
@@ -15,6 +16,7 @@ struct LoadOptions {
   std::uint64_t region_length = 0;
   std::string json;
   std::string latencies;
+  ReportOptions reports;
   std::string record;
   std::vector<std::string> expect;
 };

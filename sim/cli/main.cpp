@@ -14,6 +14,7 @@ void add_probe_command(Command& program);
 void add_drive_command(Command& program);
 void add_trace_command(Command& program);
 void add_fs_command(Command& program);
+void add_report_commands(Command& program);
 
 }  // namespace peerlane::cli
 
@@ -31,5 +32,6 @@ int main(int argc, char** argv) {
     add_drive_command(program);
     add_trace_command(program);
     add_fs_command(program);
+    add_report_commands(program);
   });
 }

@@ -1,6 +1,7 @@
 // The names of a result's fields. Scripts rely on them, so add freely and rename none.
 
 #include "sim/results/json.hpp"
+#include "sim/results/summary.hpp"
 
 namespace peerlane::sim {
 namespace {
@@ -79,6 +80,7 @@ Fields fields_of(const Result& result) {
   add("path", result.path);
   add("seed", result.seed);
   add("passed", result.passed());
+  add("verdict", verdict_of(result));
   if (!result.error.empty()) add("error", result.error);
   add("workload", result.workload);
   add("system", result.system);

@@ -70,6 +70,10 @@ Fields from_json(std::string_view text, const std::string& source) {
   return fields;
 }
 
+std::string as_utf8(const std::string& text) {
+  return Json::parse(one_line(text)).get<std::string>();
+}
+
 std::string to_json(const Fields& fields) {
   Json json{{"schema", kSchema}};
   for (const auto& [path, value] : fields) {

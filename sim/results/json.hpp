@@ -24,6 +24,9 @@ std::string to_json(const Fields& fields);
 /// Throws InputError, which names `source`, when the text is not JSON.
 Fields from_json(std::string_view text, const std::string& source);
 
+/// The text, with U+FFFD for bytes that are not UTF-8.
+std::string as_utf8(const std::string& text);
+
 /// The last field of that path, or null.
 const Result::Value* find_field(const Fields& fields, std::string_view path);
 /// The value, if it is there and a number.

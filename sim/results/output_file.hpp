@@ -28,6 +28,9 @@ class OutputFile {
   std::FILE* file_ = nullptr;
 };
 
+/// Opens, writes and commits.
+void write_file(const std::string& path, std::string_view text);
+
 /// A field of a CSV file, which a spreadsheet shows as this text and never evaluates.
 std::string csv_text(std::string_view text);
 

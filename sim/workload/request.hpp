@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "drivers/gpu/arithmetic.hpp"
@@ -9,6 +10,11 @@
 namespace peerlane::sim {
 
 using traces::Operation;
+
+constexpr const char* name_of(Operation operation) {
+  constexpr std::array kNames{"read", "write", "flush", "deallocate"};
+  return kNames.at(static_cast<std::size_t>(operation));
+}
 
 /// One request of a workload, at its place on the volume.
 struct Request {

@@ -1,0 +1,1 @@
+"""Draws Peerlane's result files as HTML pages, and runs sweeps."""

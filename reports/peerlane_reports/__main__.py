@@ -1,0 +1,82 @@
+"""The commands `peerlane report` and `peerlane sweep`."""
+
+import argparse
+import os
+import signal
+import sys
+from pathlib import Path
+
+from peerlane_reports import pages, sweep
+from peerlane_reports.files import InputError, MissingError, read_result, write_whole
+
+REPORT_EXAMPLES = """examples:
+  peerlane report result.json --out report.html
+  peerlane report before.json after.json
+"""
+SWEEP_EXAMPLES = """examples:
+  peerlane sweep --vary depth=1,8,64,512 --vary ssd.lanes=2,4 --out lanes -- bench --bs 4k
+  peerlane sweep --slurm --vary seed=1:10000:500 --out campaign -- verify --seeds 500
+"""
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="peerlane")
+    commands = parser.add_subparsers(dest="name", required=True)
+
+    def command(name: str, about: str, examples: str) -> argparse.ArgumentParser:
+        layout = argparse.RawDescriptionHelpFormatter
+        return commands.add_parser(name, description=about, epilog=examples, formatter_class=layout)
+
+    add = command("report", "Draw result files as one HTML page", REPORT_EXAMPLES).add_argument
+    add("results", nargs="+", type=Path, metavar="RESULT", help="several are compared")
+    add("--out", type=Path, metavar="FILE|DIR", help="the page (beside the first result)")
+
+    add = command("sweep", "Run a command over a grid of parameters", SWEEP_EXAMPLES).add_argument
+    add(
+        "--vary",
+        action="append",
+        required=True,
+        metavar="KEY=VALUES",
+        help="an option such as depth or a parameter such as ssd.lanes, with a list such as 1,2,4 "
+        "or a range FIRST:LAST:STEP; may be repeated",
+    )
+    add("--out", type=Path, required=True, metavar="DIR", help="run it again to resume")
+    add("--jobs", type=int, metavar="N", help="runs at once (one for each core)")
+    add("--slurm", action="store_true", help="run as a Slurm job array; DIR must be shared")
+    add("--sbatch", action="append", default=[], metavar="OPTION", help="as --sbatch=--time=10")
+    add("command", nargs="+", metavar="COMMAND", help="after --, a command that takes --json")
+    return parser
+
+
+def report(results: list[Path], out: Path | None) -> int:
+    page = pages.page_of({str(path): read_result(path) for path in results})
+    if out is None:
+        out = results[0] if results[0].is_dir() else results[0].with_suffix(".html")
+    if out.is_dir() or not out.suffix:
+        out /= "report.html"
+    if out.resolve() in [path.resolve() for path in results]:
+        raise InputError(f"the page would replace the result {out}; name another with --out")
+    write_whole(out, page)
+    print(f"Wrote {out}", file=sys.stderr)
+    return 0
+
+
+def main() -> int:
+    arguments = make_parser().parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        if arguments.name == "report":
+            return report(arguments.results, arguments.out)
+        program = os.environ.get("PEERLANE_PROGRAM", "peerlane")
+        plan = sweep.Sweep(program, arguments.command, arguments.vary, arguments.out)
+        return plan.run(arguments.jobs, arguments.sbatch if arguments.slurm else None)
+    except (InputError, MissingError) as error:
+        print(f"peerlane: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 3
+    except KeyboardInterrupt:
+        print("peerlane: interrupted; the same command goes on from here", file=sys.stderr)
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())

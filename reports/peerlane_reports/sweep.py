@@ -1,0 +1,147 @@
+"""Runs one command over a grid of parameters, and tabulates the results."""
+
+import csv
+import hashlib
+import io
+import itertools
+import json
+import math
+import re
+import shutil
+from pathlib import Path
+
+from peerlane_reports import pages, runners
+from peerlane_reports.files import SCHEMA, Document, InputError, field, read_result, write_whole
+from peerlane_reports.runners import Run
+from peerlane_reports.units import METRICS
+
+MOST_RUNS = 100_000
+
+
+def parse_values(text: str) -> tuple[str, list[str]]:
+    """One --vary."""
+    key, _, values = text.partition("=")
+    key = key.strip().lstrip("-")
+    if match := re.fullmatch(r"(\d+):(\d+)(?::([1-9]\d*))?", values.strip()):
+        numbers = range(int(match[1]), int(match[2]) + 1, int(match[3] or 1))
+        listed = [str(number) for number in numbers[: MOST_RUNS + 1]]
+    else:
+        listed = list(dict.fromkeys(value.strip() for value in values.split(",")))
+    if not key or not listed or not all(listed):
+        raise InputError(f"--vary is '{text}'; expected KEY=A,B,C or KEY=FIRST:LAST:STEP")
+    return key, listed
+
+
+def stamp(word: str) -> str:
+    """Changes when the word names a file that has changed, so that no stale run is reused."""
+    try:
+        path = Path(word.rpartition("=")[2])
+        return f"{word} {path.stat().st_size} {path.stat().st_mtime_ns}" if path.is_file() else word
+    except OSError:
+        return word
+
+
+def csv_text(value: object) -> object:
+    """Keeps a spreadsheet from evaluating text."""
+    risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if risky else value
+
+
+def row_of(run: Run) -> Document:
+    row: Document = {"settings": run.settings, "passed": False}
+    if not run.result.exists():
+        said = run.log.read_text(errors="replace").strip() if run.log.exists() else ""
+        return row | {"error": said[-500:] or "it was killed"}
+    result = read_result(run.result)
+    row |= {key: result[key] for key in ("iops", "bytes_per_second", "latency_us") if key in result}
+    row |= {"passed": result.get("passed", True), "result": f"runs/{run.result.name}"}
+    row["bottleneck"] = field(result, "bottleneck.resource") or ""
+    if not row["passed"]:
+        rules = [violation["rule"] for violation in field(result, "checks.violations") or []]
+        row["error"] = result.get("verdict") or ", ".join(rules)
+    return row
+
+
+class Sweep:
+    def __init__(self, program: str, command: list[str], vary: list[str], folder: Path) -> None:
+        self.program = shutil.which(program) or program
+        self.command = command
+        self.grid = dict(map(parse_values, vary))
+        self.folder = folder
+        if len(self.grid) < len(vary):
+            raise InputError("--vary names one key twice")
+        if math.prod(map(len, self.grid.values())) > MOST_RUNS:
+            raise InputError(f"the grid has over {MOST_RUNS:,} points")
+        if any(word.partition("=")[0] in ("--json", "--out") for word in command):
+            raise InputError(
+                "the command may not have --json or --out; the sweep keeps its results"
+            )
+
+    def plan(self, settings: dict[str, str]) -> Run:
+        end = self.command.index("--") if "--" in self.command else len(self.command)
+        words = [self.program, *self.command[:end]]
+        for key, value in settings.items():
+            words += ["--set", f"{key}={value}"] if "." in key else [f"--{key}", value]
+        identity = json.dumps([stamp(word) for word in words + self.command[end:]])
+        name = hashlib.sha256(identity.encode()).hexdigest()[:20]
+        result = self.folder.absolute() / "runs" / f"{name}.json"
+        return Run(settings, [*words, "--json", str(result), *self.command[end:]], result)
+
+    def table(self, rows: list[Document]) -> list[list[object]]:
+        table: list[list[object]] = [
+            [*self.grid, *(metric.path for metric in METRICS), "bottleneck", "passed", "error"]
+        ]
+        for row in rows:
+            figures = [metric.of(row) for metric in METRICS]
+            rest = [row.get(key, "") for key in ("bottleneck", "passed", "error")]
+            table.append([*row["settings"].values(), *figures, *rest])
+        return table
+
+    def run(self, jobs: int | None, sbatch_options: list[str] | None) -> int:
+        """Runs what has no result yet, on Slurm if it has options. Returns the exit code."""
+        if jobs is not None and jobs < 1:
+            raise InputError(f"--jobs is {jobs}; expected 1 or more")
+        points = itertools.product(*self.grid.values())
+        runs = [self.plan(dict(zip(self.grid, point, strict=True))) for point in points]
+        left = [run for run in runs if not run.result.exists()]
+        try:
+            (self.folder / "runs").mkdir(parents=True, exist_ok=True)
+            if sbatch_options is None:
+                runners.run_locally(left, jobs)
+            else:
+                runners.run_on_slurm(left, jobs, sbatch_options)
+        except OSError as error:
+            raise InputError(f"{error.filename}: {error.strerror}") from error
+
+        rows = [row_of(run) for run in runs]
+        passed = sum(row["passed"] for row in rows)
+        document = {
+            "schema": SCHEMA,
+            "passed": passed == len(rows),
+            "command": ["peerlane", *self.command],
+            "grid": self.grid,
+            "sweep": rows,
+        }
+        text = io.StringIO()
+        csv.writer(text).writerows([csv_text(cell) for cell in row] for row in self.table(rows))
+        write_whole(self.folder / "sweep.csv", text.getvalue())
+        write_whole(self.folder / "sweep.json", json.dumps(document, indent=2) + "\n")
+        write_whole(self.folder / "report.html", pages.sweep_page(document))
+        self.show(rows)
+        print(f"\n{passed} of {len(rows)} runs passed, and {len(rows) - len(left)} were reused.")
+        print(f"Wrote sweep.csv, sweep.json and report.html in {self.folder}")
+        if all("result" not in row for row in rows):
+            return 2
+        return 0 if passed == len(rows) else 1
+
+    def show(self, rows: list[Document]) -> None:
+        shown = [metric for metric in METRICS if any(metric.of(row) for row in rows)]
+        lines = [[*self.grid, *(metric.label for metric in shown), "Bottleneck"]]
+        for row in rows:
+            figures = [one.text(value) if (value := one.of(row)) else "" for one in shown]
+            lines.append(
+                [*row["settings"].values(), *figures, row.get("error", row.get("bottleneck"))]
+            )
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        for line in lines:
+            print("  ".join(map(str.ljust, line, widths)).rstrip())

@@ -1,0 +1,96 @@
+#include "sim/cli/run_outputs.hpp"
+
+#include <filesystem>
+
+#include "drivers/errors.hpp"
+#include "sim/results/json.hpp"
+#include "sim/results/junit.hpp"
+#include "sim/validate/process.hpp"
+
+namespace peerlane::cli {
+
+void add_report_options(Command& command, ReportOptions& options) {
+  command.option("--out", "DIR",
+                 "Write report.html, result.json, junit.xml and timeline.json there", options.out);
+  command.option("--junit", "FILE", "Write the checks and expectations as JUnit XML",
+                 options.junit);
+  command.option("--timeline", "FILE", "Write a timeline that Perfetto opens", options.timeline);
+}
+
+std::string result_in(const std::string& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) throw InputError("cannot create " + folder + ": " + error.message());
+  return folder + "/result.json";
+}
+
+ReportFiles::ReportFiles(const ReportOptions& options, sim::RunOptions& run)
+    : folder_(options.out) {
+  const auto open = [&](std::optional<sim::OutputFile>& file, const std::string& own,
+                        const char* name) {
+    if (!own.empty() || !folder_.empty()) file.emplace(own.empty() ? folder_ + name : own);
+  };
+  if (!folder_.empty()) result_.emplace(result_in(folder_));
+  open(junit_, options.junit, "/junit.xml");
+  open(events_, options.timeline, "/timeline.json");
+  if (events_)
+    run.recorders.emplace_back([this](const sim::Record& record) { timeline_.add(record); });
+}
+
+void ReportFiles::complete(sim::Result& result) const {
+  timeline_.report(result);
+}
+
+void ReportFiles::write(const sim::Result& result) {
+  if (result_) result_->write(sim::to_json(sim::fields_of(result)));
+  if (junit_) junit_->write(sim::junit_xml("peerlane", sim::cases_of(result)));
+  if (events_) timeline_.write_events(*events_);
+  for (auto* file : {&result_, &junit_, &events_}) {
+    if (*file) (*file)->commit();
+  }
+  if (result_) draw_page(folder_);
+}
+
+void draw_page(const std::string& folder) {
+  const sim::Ending ending =
+      sim::Process(
+          reports_command({"report", "--out=" + folder + "/report.html", "--", result_in(folder)}))
+          .wait();
+  if (ending.code != 0)
+    throw InputError("the result is in " + folder + ", but its page failed: " + ending.err);
+  std::fputs(ending.err.c_str(), stderr);
+}
+
+std::vector<std::string> reports_command(const std::vector<std::string>& arguments) {
+  namespace fs = std::filesystem;
+  // The program lies in a checkout's build/bin, or in an installation's bin.
+  const fs::path program = fs::read_symlink("/proc/self/exe");
+  const fs::path installed = program.parent_path().parent_path() / "share/peerlane/python";
+  const fs::path packages =
+      fs::exists(installed) ? installed : fs::path(PEERLANE_SOURCE_DIR) / "reports";
+  const char* chosen = std::getenv("PEERLANE_PYTHON");
+  const std::vector<std::string> pythons =
+      chosen != nullptr ? std::vector<std::string>{chosen}
+                        : std::vector<std::string>{packages.parent_path() / ".venv/bin/python",
+                                                   "python3", "/usr/bin/python3"};
+  constexpr const char* kProbe =
+      "import importlib.util as u, tomllib; u.find_spec('matplotlib').name, "
+      "u.find_spec('jinja2').name";
+  for (const std::string& python : pythons) {
+    if (sim::Process({"env", python, "-P", "-c", kProbe}).wait().code != 0) continue;
+    std::vector<std::string> command{"env",
+                                     "PEERLANE_PROGRAM=" + program.string(),
+                                     "PYTHONPATH=" + packages.string(),
+                                     python,
+                                     "-P",
+                                     "-m",
+                                     "peerlane_reports"};
+    command.insert(command.end(), arguments.begin(), arguments.end());
+    return command;
+  }
+  throw MissingError(
+      "pages and sweeps need Python 3.11 or later with matplotlib and jinja2; install "
+      "python3-matplotlib and python3-jinja2, or name a Python in PEERLANE_PYTHON");
+}
+
+}  // namespace peerlane::cli

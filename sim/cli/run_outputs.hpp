@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "sim/backends/run_options.hpp"
+#include "sim/cli/command.hpp"
+#include "sim/results/output_file.hpp"
+#include "sim/results/timeline.hpp"
+
+namespace peerlane::cli {
+
+/// Each member is the option of the same name.
+struct ReportOptions {
+  std::string out;
+  std::string junit;
+  std::string timeline;
+};
+
+void add_report_options(Command& command, ReportOptions& options);
+
+/// The files that those options ask for, opened before the run.
+class ReportFiles {
+ public:
+  ReportFiles(const ReportOptions& options, sim::RunOptions& run);
+
+  /// Adds the timeline to the result.
+  void complete(sim::Result& result) const;
+  /// Writes them all, and the page last. Throws MissingError when Python cannot draw it.
+  void write(const sim::Result& result);
+
+ private:
+  std::string folder_;
+  std::optional<sim::OutputFile> result_;
+  std::optional<sim::OutputFile> junit_;
+  std::optional<sim::OutputFile> events_;
+  sim::Timeline timeline_;
+};
+
+/// Creates the folder of `--out`, and returns the path of its result.
+std::string result_in(const std::string& folder);
+/// Draws that result as the folder's report.html.
+void draw_page(const std::string& folder);
+
+/// The command that runs the package in reports/ with those arguments. Throws MissingError when no
+/// Python has what it needs.
+std::vector<std::string> reports_command(const std::vector<std::string>& arguments);
+
+}  // namespace peerlane::cli
