@@ -230,6 +230,7 @@ SparseStore::SparseStore(std::shared_ptr<const Recipe> recipe)
 SparseStore::~SparseStore() = default;
 
 void SparseStore::read(std::uint64_t offset, std::span<std::byte> data) const {
+  if (offset % kUnit + data.size() <= kUnit && !data.empty()) return units_->read(offset, data);
   for_each_unit(offset, data.size(), [&](std::uint64_t at, std::uint64_t length) {
     units_->read(at, data.subspan(at - offset, length));
   });

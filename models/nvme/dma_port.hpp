@@ -34,7 +34,8 @@ class DmaPort {
 
   virtual ~DmaPort() = default;
   virtual void read(const Dma& dma) = 0;
-  /// Returns the buffer for the write's data. The caller fills it, then calls `send`.
+  /// Returns the buffer for the write's data, aligned to 16 bytes. The caller fills it, then calls
+  /// `send`.
   virtual std::span<std::byte> prepare_write(const Dma& dma) = 0;
   virtual void send() = 0;
 

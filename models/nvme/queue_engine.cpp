@@ -237,12 +237,15 @@ void QueueEngine::post(Cq& queue, Completion completion) {
     cq_full_.set(context_.now(), true);
     return queue.blocked.push_back(completion);
   }
-  completion.sqhd = sq(completion.sqid).head;
-  if (queue.phase) completion.dw3 |= Completion::kPhase;
   ++posting_;
   const Dma dma{Dma::Purpose::completion, queue.base + queue.tail * sizeof(Completion),
                 sizeof(Completion), this, kPostTag};
-  std::memcpy(port_.prepare_write(dma).data(), &completion, sizeof(completion));
+  // Built in place: copying it whole, just after its fields were stored, stalls the processor.
+  new (port_.prepare_write(dma).data())
+      Completion{.dw0 = completion.dw0,
+                 .sqhd = static_cast<std::uint16_t>(sq(completion.sqid).head),
+                 .sqid = completion.sqid,
+                 .dw3 = completion.dw3 | (queue.phase ? Completion::kPhase : 0)};
   port_.send();
   if (++queue.tail == queue.entries) {
     queue.tail = 0;

@@ -116,7 +116,8 @@ class HilRig : public Rig {
     auto gpu = std::make_unique<gpu::CudaHost>();
     initiator_ = gpu->gpu_name();
     traits_.threads_per_request = 2;
-    traits_.warps = gpu->multiprocessors() * (getenv("W") ? atoi(getenv("W")) : 14);
+    // A multiprocessor has registers for 16 warps of the load's kernel, less the copy kernel's.
+    traits_.warps = gpu->multiprocessors() * 14;
     host_ = std::make_unique<CopyingHost>(std::move(gpu), std::make_unique<gpu::CudaHost>(), rings,
                                           gpu::kWarpSize);
 #else

@@ -16,9 +16,9 @@ using models::Time;
 using models::pcie::Endpoint;
 
 /// A stream is served at most this often, which makes an event serve several commands.
-constexpr std::chrono::nanoseconds kBatchTime{500};
+constexpr std::chrono::nanoseconds kBatchTime{1000};
 constexpr std::chrono::microseconds kSamplePeriod{50};
-const int kAhead = getenv("A") ? atoi(getenv("A")) : 24;
+constexpr std::uint64_t kSlotsPrefetched = 8;
 
 /// Asks for a cache line that the GPU has read, so that a later store need not wait for it.
 void prefetch_to_write(const void* line) {
@@ -57,22 +57,22 @@ std::uint64_t HostPort::transit_bytes() const {
   return CopyRing::kSlots * CopyRing::kSlotBytes / 4;
 }
 
-HostPort::Access& HostPort::begin(const Dma& dma) {
-  Access& access = accesses_.take();
-  access.dma = dma;
-  access.end_slot = 0;
+[[gnu::noinline]] void HostPort::report_unmapped(const Dma& dma) {
+  context_.violation(
+      "dma.unmapped",
+      fmt::format("{} accessed {} bytes at bus address {:#x}, where nothing is mapped", name_,
+                  dma.bytes, raw(dma.address)));
+}
+
+inline std::byte* HostPort::resolve(const Dma& dma, bool& in_gpu) {
   const std::uint64_t index = raw(dma.address) >> kRegionShift;
   const std::uint64_t offset = raw(dma.address) - (index << kRegionShift);
-  const bool mapped = index < regions_.size() && offset + dma.bytes <= regions_[index].size;
-  access.memory = mapped ? regions_[index].start + offset : nullptr;
-  access.in_gpu = mapped && regions_[index].in_gpu;
-  if (!mapped) {
-    context_.violation(
-        "dma.unmapped",
-        fmt::format("{} accessed {} bytes at bus address {:#x}, where nothing is mapped", name_,
-                    dma.bytes, raw(dma.address)));
+  if (index >= regions_.size() || offset + dma.bytes > regions_[index].size) {
+    report_unmapped(dma);
+    return nullptr;
   }
-  return access;
+  in_gpu = regions_[index].in_gpu;
+  return regions_[index].start + offset;
 }
 
 Time HostPort::wire_time(std::uint32_t bytes, std::uint32_t overhead) const {
@@ -82,46 +82,69 @@ Time HostPort::wire_time(std::uint32_t bytes, std::uint32_t overhead) const {
 }
 
 void HostPort::read(const Dma& dma) {
-  Access& access = begin(dma);
+  bool in_gpu = false;
+  Access& access = accesses_.take();
+  access.memory = resolve(dma, in_gpu);
   const Time asked = outbound_wire_.reserve(
       context_.now(), link_.rate.time_for(Endpoint::kRequestOverhead * divide_up(dma.bytes, 512)));
-  access.due =
-      inbound_wire_.reserve(context_.now(), wire_time(dma.bytes, Endpoint::kCompletionOverhead));
-  access.due = std::max(access.due, asked);
-  if (!access.in_gpu) {
+  access.due = std::max(
+      asked,
+      inbound_wire_.reserve(context_.now(), wire_time(dma.bytes, Endpoint::kCompletionOverhead)));
+  access.end_slot = 0;
+  access.dma = dma;
+  if (!in_gpu) {
     for (std::uint32_t at = 0; access.memory != nullptr && at < dma.bytes; at += 64)
       __builtin_prefetch(access.memory + at);
     host_reads_.line.push(access);
     return schedule(host_reads_);
   }
-  add_copy(access, true);
+  add_copy(access.memory, dma.bytes, true);
+  access.end_slot = filled_;
   copying_.push(access);
   // A request follows the writes before it. If there are none, it leaves now.
-  if (writes_.line.empty()) released_ = filled_;
+  if (writes_.empty()) released_ = filled_;
 }
 
 std::span<std::byte> HostPort::prepare_write(const Dma& dma) {
-  Access& access = *(prepared_ = &begin(dma));
-  if (!access.in_gpu) {
-    access.data.resize(dma.bytes);
-    return access.data;
+  const bool completion = dma.purpose == Dma::Purpose::completion;
+  bool in_gpu = false;
+  std::byte* memory = resolve(dma, in_gpu);
+  std::byte* data = nullptr;
+  Access* to_host = nullptr;
+  if (!in_gpu) {
+    to_host = &accesses_.take();
+    to_host->memory = memory;
+    to_host->data.resize(dma.bytes);
+    data = to_host->data.data();
+  } else if (completion) {
+    data = reinterpret_cast<std::byte*>(&add_completion(memory));
+  } else {
+    data = add_copy(memory, dma.bytes, false);
   }
-  if (dma.purpose == Dma::Purpose::completion)
-    return std::as_writable_bytes(std::span(&completion_, 1));
-  return {add_copy(access, false), dma.bytes};
+  if (writes_.full()) writes_.set_capacity(2 * writes_.capacity());
+  // Field by field: a wide load of what was just stored in pieces waits for every earlier store.
+  writes_.push_back();
+  Write& write = writes_.back();
+  write.due =
+      outbound_wire_.reserve(context_.now(), wire_time(dma.bytes, Endpoint::kRequestOverhead));
+  write.listener = dma.listener;
+  write.end_slot = in_gpu ? filled_ : 0;
+  write.to_host = to_host;
+  write.tag = dma.tag;
+  write.bytes = dma.bytes;
+  write.completion = completion;
+  return {data, dma.bytes};
 }
 
 void HostPort::send() {
-  Access& access = *prepared_;
-  if (access.in_gpu && access.dma.purpose == Dma::Purpose::completion) add_completion(access);
-  access.due = outbound_wire_.reserve(context_.now(),
-                                      wire_time(access.dma.bytes, Endpoint::kRequestOverhead));
-  writes_.line.push(access);
-  schedule(writes_);
+  if (writes_scheduled_) return;
+  writes_scheduled_ = true;
+  context_.events.at<&HostPort::serve_writes>(
+      std::max(writes_.front().due, writes_served_ + kBatchTime), *this);
 }
 
-std::byte* HostPort::add_copy(Access& access, bool from_gpu) {
-  const auto slots = static_cast<std::uint32_t>(divide_up(access.dma.bytes, CopyRing::kSlotBytes));
+inline std::byte* HostPort::add_copy(std::byte* memory, std::uint32_t bytes, bool from_gpu) {
+  const std::uint32_t slots = (bytes + CopyRing::kSlotBytes - 1) / CopyRing::kSlotBytes;
   // The staging of one access is contiguous, so it skips the ring's end.
   const std::uint32_t left = CopyRing::kSlots - filled_ % CopyRing::kSlots;
   make_room(slots + (left < slots ? left : 0));
@@ -129,22 +152,21 @@ std::byte* HostPort::add_copy(Access& access, bool from_gpu) {
     ring_.slots[filled_++ % CopyRing::kSlots] = {};
 
   std::byte* staging = ring_.staging + filled_ % CopyRing::kSlots * CopyRing::kSlotBytes;
-  for (std::uint32_t at = 0; at < access.dma.bytes; at += CopyRing::kSlotBytes) {
-    const std::uint64_t later = (filled_ + kAhead) % CopyRing::kSlots;
-    if (kAhead) prefetch_to_write(&ring_.slots[later]);
-    for (std::uint32_t line = 0; kAhead && line < CopyRing::kSlotBytes; line += 64) {
+  for (std::uint32_t at = 0; at < bytes; at += CopyRing::kSlotBytes) {
+    const std::uint64_t later = (filled_ + kSlotsPrefetched) % CopyRing::kSlots;
+    prefetch_to_write(&ring_.slots[later]);
+#pragma GCC unroll 8
+    for (std::uint32_t line = 0; line < CopyRing::kSlotBytes; line += 64)
       prefetch_to_write(&ring_.staging[later * CopyRing::kSlotBytes + line]);
-    }
     CopyRing::Slot& slot = ring_.slots[filled_++ % CopyRing::kSlots];
-    slot.copy = CopyRing::Slot::describe(
-        access.memory + at, std::min(access.dma.bytes - at, CopyRing::kSlotBytes), from_gpu);
+    slot.copy =
+        CopyRing::Slot::describe(memory + at, std::min(bytes - at, CopyRing::kSlotBytes), from_gpu);
     slot.entry = nullptr;
   }
-  access.end_slot = filled_;
   return staging;
 }
 
-void HostPort::add_completion(Access& access) {
+inline nvme::Completion& HostPort::add_completion(std::byte* entry) {
   // It rides with the last slot, unless that has one, may leave already, or is a read's.
   const CopyRing::Slot& last = ring_.slots[(filled_ - 1) % CopyRing::kSlots];
   if (filled_ == released_ || last.entry != nullptr ||
@@ -153,13 +175,11 @@ void HostPort::add_completion(Access& access) {
     ring_.slots[filled_++ % CopyRing::kSlots].copy = 0;
   }
   CopyRing::Slot& slot = ring_.slots[(filled_ - 1) % CopyRing::kSlots];
-  slot.entry = reinterpret_cast<nvme::Completion*>(access.memory);
-  slot.completion = completion_;
-  access.end_slot = filled_;
+  slot.entry = reinterpret_cast<nvme::Completion*>(entry);
+  return slot.completion;
 }
 
-void HostPort::make_room(std::uint32_t slots) {
-  if (filled_ + slots - done_ <= CopyRing::kSlots) return;
+void HostPort::await_room(std::uint32_t slots) {
   for (collect(); filled_ + slots - done_ > CopyRing::kSlots; collect()) {
     // A ring full of what the link still holds lets it go early, since time stands still in here.
     if (done_ == released_) released_ = filled_;
@@ -193,27 +213,43 @@ void HostPort::serve(Stream& stream) {
   stream.served = context_.now();
   while (!stream.line.empty() && stream.line.front().due <= context_.now()) {
     Access& access = stream.line.pop();
-    const bool write = &stream == &writes_;
-    if (write) end_write(access);
-    if (!write && access.memory == nullptr) access.data.assign(access.dma.bytes, std::byte{0xff});
-    const bool in_place = !access.in_gpu && access.memory != nullptr;
-    access.dma.listener->dma_done(
-        access.dma.tag, {in_place || write ? access.memory : access.data.data(), access.dma.bytes},
-        write || access.memory != nullptr);
+    const bool ok = access.memory != nullptr;
+    if (!ok) access.data.assign(access.dma.bytes, std::byte{0xff});
+    const std::byte* data = ok && access.end_slot == 0 ? access.memory : access.data.data();
+    access.dma.listener->dma_done(access.dma.tag, {data, access.dma.bytes}, ok);
     accesses_.give_back(access);
   }
   stream.scheduled = false;
   schedule(stream);
 }
 
-void HostPort::end_write(Access& access) {
-  const bool completion = access.dma.purpose == Dma::Purpose::completion;
-  // Read requests that waited behind the last write leave with it.
-  released_ = writes_.line.empty() ? filled_ : std::max(released_, access.end_slot);
-  if (access.in_gpu && completion) released_at_.add(access.due);
-  if (access.in_gpu || access.memory == nullptr) return;
+void HostPort::serve_writes() {
+  const Time now = context_.now();
+  while (!writes_.empty() && writes_.front().due <= now) {
+    const Write& write = writes_.front();
+    if (write.to_host != nullptr) {
+      write_to_host(*write.to_host, write.completion);
+      accesses_.give_back(*write.to_host);
+    } else if (write.completion) {
+      released_at_.add(write.due);
+    }
+    // Read requests that waited behind the last write leave with it.
+    released_ = writes_.size() == 1 ? filled_ : std::max(released_, write.end_slot);
+    models::DmaListener* listener = write.listener;
+    const std::uint32_t tag = write.tag;
+    const std::size_t bytes = write.bytes;
+    writes_.pop_front();
+    listener->dma_done(tag, {ring_.staging, bytes}, true);
+  }
+  writes_served_ = now;
+  writes_scheduled_ = false;
+  if (!writes_.empty()) send();
+}
+
+void HostPort::write_to_host(const Access& access, bool completion) {
+  if (access.memory == nullptr) return;
   constexpr std::size_t kPhaseWord = offsetof(nvme::Completion, dw3);
-  std::memcpy(access.memory, access.data.data(), completion ? kPhaseWord : access.dma.bytes);
+  std::memcpy(access.memory, access.data.data(), completion ? kPhaseWord : access.data.size());
   if (!completion) return;
   std::uint32_t dw3 = 0;
   std::memcpy(&dw3, &access.data[kPhaseWord], sizeof(dw3));

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <array>
 #include <atomic>
+#include <boost/circular_buffer.hpp>
 #include <vector>
 
 #include "drivers/nvme/pci_function.hpp"
@@ -67,16 +67,26 @@ class HostPort : public models::DmaPort {
     std::uint64_t size;
     bool in_gpu;
   };
+  /// A read, or the data of a write to host memory.
   struct Access {
     Access* next = nullptr;
     models::Dma dma{};
     models::Time due{};
     std::byte* memory = nullptr;  ///< Null when nothing is mapped there.
-    bool in_gpu = false;
-    std::uint64_t end_slot = 0;
+    std::uint64_t end_slot = 0;   ///< Zero unless it goes through the ring.
     std::vector<std::byte> data;
   };
-  /// Accesses in the order of their modelled times, which one event serves in batches.
+  /// A write that is still on the drive's link.
+  struct Write {
+    models::Time due;
+    models::DmaListener* listener;
+    std::uint64_t end_slot;
+    Access* to_host;
+    std::uint32_t tag;
+    std::uint16_t bytes;
+    bool completion;
+  };
+  /// Reads in the order of their modelled times, which one event serves in batches.
   struct Stream {
     models::Line<Access> line;
     bool scheduled = false;
@@ -85,15 +95,21 @@ class HostPort : public models::DmaPort {
 
   static constexpr unsigned kRegionShift = 40;
 
-  Access& begin(const models::Dma& dma);
+  /// Null, and a violation, when nothing is mapped there.
+  std::byte* resolve(const models::Dma& dma, bool& in_gpu);
+  void report_unmapped(const models::Dma& dma);
   [[nodiscard]] models::Time wire_time(std::uint32_t bytes, std::uint32_t overhead) const;
-  std::byte* add_copy(Access& access, bool from_gpu);
-  void add_completion(Access& access);
-  void make_room(std::uint32_t slots);
+  std::byte* add_copy(std::byte* memory, std::uint32_t bytes, bool from_gpu);
+  nvme::Completion& add_completion(std::byte* entry);
+  void make_room(std::uint32_t slots) {
+    if (filled_ + slots - done_ > CopyRing::kSlots) await_room(slots);
+  }
+  void await_room(std::uint32_t slots);
   void collect();
   void schedule(Stream& stream);
   void serve(Stream& stream);
-  void end_write(Access& access);
+  void serve_writes();
+  static void write_to_host(const Access& access, bool completion);
 
   models::Context& context_;
   std::string name_;
@@ -105,9 +121,9 @@ class HostPort : public models::DmaPort {
   models::Server outbound_wire_;
 
   models::Pool<Access> accesses_;
-  Access* prepared_ = nullptr;
-  nvme::Completion completion_;  ///< What is prepared for a queue in GPU memory.
-  Stream writes_;
+  boost::circular_buffer<Write> writes_{256};
+  bool writes_scheduled_ = false;
+  models::Time writes_served_{};
   Stream host_reads_;
   Stream gpu_reads_;              ///< Those whose data has come.
   models::Line<Access> copying_;  ///< Reads that wait for the copy kernel.

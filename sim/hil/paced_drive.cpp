@@ -19,13 +19,15 @@ PacedDrive::PacedDrive(const Site& site)
 
 bool PacedDrive::catch_up(models::Time until) {
   // A thread that has fallen behind still publishes as it goes.
-  static const std::int64_t kEventsPerPublish = getenv("E") ? atoi(getenv("E")) : 32;
+  constexpr std::int64_t kEventsPerPublish = 64;
   bool worked = false;
   port_.poll(until);
   for (bool there = false; !there;) {
     there = context_.events.run(until, kEventsPerPublish);
     if (!port_.has_unpublished()) continue;
-    port_.publish(wall());
+    const models::Time now = wall();
+    port_.publish(now);
+    if (!there) port_.poll(now);
     worked = true;
   }
   return worked;
