@@ -140,7 +140,7 @@ class Sweep:
         for row in rows:
             figures = [one.text(value) if (value := one.of(row)) else "" for one in shown]
             lines.append(
-                [*row["settings"].values(), *figures, row.get("error", row.get("bottleneck"))]
+                [*row["settings"].values(), *figures, row.get("error") or row["bottleneck"]]
             )
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         for line in lines:
