@@ -3,15 +3,18 @@
 
 #include <cstring>
 
+#include "sim/backends/first_contents.hpp"
 #include "sim/checks/scoreboard.hpp"
 
 namespace peerlane::gds {
 
 using sim::Scoreboard;
 
-Checker::Checker(gpu::Host& host, const Files& files, std::uint64_t stripe,
+Checker::Checker(gpu::Host& host, const Files& files, const sim::MachineConfig& machine,
                  const sim::WriteBounds& bounds)
-    : files_(files), scoreboard_(host, {0, stripe, files.geometry().drives}, 0, bounds) {}
+    : files_(files),
+      scoreboard_(host, {0, machine.stack.stripe, files.geometry().drives},
+                  holds_user_data(machine) ? sim::ScoreboardLayout::kUnknown : 0, bounds) {}
 
 void Checker::begin_read(Access& access, std::byte* data) const {
   std::memset(data, static_cast<unsigned char>(sim::ScoreboardLayout::kPoison), access.length);

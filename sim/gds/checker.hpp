@@ -15,7 +15,7 @@ class Checker {
     std::vector<std::pair<std::uint64_t, std::uint64_t>> tickets;  ///< By extent.
   };
 
-  Checker(gpu::Host& host, const Files& files, std::uint64_t stripe,
+  Checker(gpu::Host& host, const Files& files, const sim::MachineConfig& machine,
           const sim::WriteBounds& bounds);
 
   /// Poisons `data`.

@@ -47,7 +47,7 @@ models::Until Cluster::pause(Time duration) {
 }
 
 void Cluster::expect_writes(const sim::WriteBounds& bounds) {
-  checker_.emplace(nodes_.front().host(), *files_, machine().stack.stripe, bounds);
+  checker_.emplace(nodes_.front().host(), *files_, machine(), bounds);
 }
 
 void Cluster::expect_writes(std::uint64_t bytes, std::uint64_t requests) {
