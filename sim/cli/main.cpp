@@ -7,6 +7,7 @@ void add_replay_command(Command& program);
 void add_bench_command(Command& program);
 void add_app_commands(Command& program);
 void add_gds_commands(Command& program);
+void add_compare_command(Command& program);
 void add_doctor_command(Command& program);
 void add_systems_command(Command& program);
 void add_validate_command(Command& program);
@@ -25,6 +26,7 @@ int main(int argc, char** argv) {
     add_bench_command(program);
     add_app_commands(program);
     add_gds_commands(program);
+    add_compare_command(program);
     add_doctor_command(program);
     add_systems_command(program);
     add_validate_command(program);

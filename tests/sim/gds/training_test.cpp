@@ -94,6 +94,16 @@ TEST(Training, ExtrapolationAgreesWithTheWholeRun) {
   EXPECT_NEAR(part.number("app.epoch_seconds") / whole.number("app.epoch_seconds"), 1, 0.08);
 }
 
+TEST(Training, EachGpuReadsItsNearestDrivesUnlessFilesAreStriped) {
+  const char* const job =
+      "app train --set host.sockets=2 --set switch.count=2 --set switch1.parent=root1 --set "
+      "gpu.count=2 --set ssd.count=2 "
+      "--set gpu1.parent=switch1 --set ssd1.parent=switch1 --files 4 --file-size 8M";
+  EXPECT_EQ(test::result_of({job}).count("routes.direct.bytes"), 32 << 20);
+  EXPECT_EQ(test::result_of({job, "--placement striped"}).count("routes.staged.other_socket"),
+            32 << 20);
+}
+
 TEST(Checkpoint, WritesAndSyncsEveryShare) {
   const test::Document result = test::result_of(
       {"app checkpoint --system nvmeof --nodes 3 --size 41M --file-size 16M --count 2"});
@@ -103,6 +113,21 @@ TEST(Checkpoint, WritesAndSyncsEveryShare) {
   EXPECT_EQ(test::result_of({"app checkpoint --restore --size 8M --count 1"})
                 .count("checks.bytes_verified"),
             8 << 20);
+}
+
+TEST(ComparePaths, PutsOneWorkloadSideBySide) {
+  const char* const job = "-- app train --system bam --ssds 3 --page-cache --files 4 --compute 0";
+  const test::Document both = test::result_of({"compare --paths bounce,gds", job});
+  EXPECT_EQ(both.text("results.1.path"), "gds");
+  EXPECT_DOUBLE_EQ(both.number("results.1.speed"), both.number("results.0.app.epoch_seconds") /
+                                                       both.number("results.1.app.epoch_seconds"));
+  EXPECT_THAT(
+      test::peerlane({"compare", "--paths", "gpu,gds", "--", "gdsio", "--", "-Dd", "-s1M"}).err,
+      testing::HasSubstr("On the path gpu"));
+  EXPECT_THAT(
+      test::peerlane({"compare", "--paths", "gpu,bounce", "--", "bench", "--ios", "99"}).out,
+      testing::ContainsRegex("\nbounce +- +396 KiB"));
+  EXPECT_THAT(test::refusal({"compare --paths gds", job}), testing::HasSubstr("two or more"));
 }
 
 TEST(Training, RefusesWhatCannotRun) {

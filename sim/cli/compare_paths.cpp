@@ -1,0 +1,154 @@
+// `peerlane compare --paths`: one workload on several paths, side by side.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "drivers/errors.hpp"
+#include "models/core/units.hpp"
+#include "models/core/words.hpp"
+#include "sim/cli/command.hpp"
+#include "sim/results/json.hpp"
+#include "sim/results/output_file.hpp"
+#include "sim/validate/process.hpp"
+
+namespace peerlane::cli {
+namespace {
+
+struct SideRow {
+  const char* label;
+  const char* field;
+  std::string (*format)(double);  ///< Null for text.
+};
+
+std::string side_microseconds(double value) {
+  return models::format_seconds(value / 1e6);
+}
+std::string side_bytes(double value) {
+  return models::format_size(static_cast<std::uint64_t>(value));
+}
+
+constexpr std::array<SideRow, 15> kSideRows = {{
+    {"time", "seconds", models::format_seconds},
+    {"epoch", "app.epoch_seconds", models::format_seconds},
+    {"GPU idle", "app.gpu_idle_seconds", models::format_seconds},
+    {"checkpoint", "app.checkpoint_seconds", models::format_seconds},
+    {"waiting", "run.waiting_seconds", models::format_seconds},
+    {"IOPS", "iops", models::format_number},
+    {"throughput", "bytes_per_second", models::format_bandwidth},
+    {"read p99", "latency_us.read.p99", side_microseconds},
+    {"write p99", "latency_us.write.p99", side_microseconds},
+    {"direct", "routes.direct.bytes", side_bytes},
+    {"staged", "routes.staged.bytes", side_bytes},
+    {"compatibility", "routes.compatibility.bytes", side_bytes},
+    {"bounce", "routes.bounce.bytes", side_bytes},
+    {"wait", "wait", nullptr},
+    {"bottleneck", "bottleneck.resource", nullptr},
+}};
+
+std::string side_cell(const SideRow& row, const sim::Fields& result) {
+  const sim::Result::Value* const value = sim::find_field(result, row.field);
+  if (const auto* const text = std::get_if<std::string>(value)) return *text;
+  const double number = sim::number_in(value).value_or(0);
+  return number == 0 || row.format == nullptr ? "-" : row.format(number);
+}
+
+/// An extrapolated job's own total, or else the time that was simulated.
+double side_seconds(const sim::Fields& result) {
+  const std::optional<double> total = sim::number_in(sim::find_field(result, "app.total_seconds"));
+  return total ? *total : sim::number_in(sim::find_field(result, "seconds")).value_or(0);
+}
+
+/// How many times as fast as the first. Loads that run for a fixed time differ in their work.
+double side_speed(const sim::Fields& result, const sim::Fields& first) {
+  const auto rate = [](const sim::Fields& fields) {
+    if (sim::find_field(fields, "app.total_seconds") != nullptr) return 1 / side_seconds(fields);
+    return sim::number_in(sim::find_field(fields, "bytes_per_second")).value_or(0);
+  };
+  return rate(first) > 0 ? rate(result) / rate(first) : 0;
+}
+
+std::string side_table(const std::vector<std::string>& paths,
+                       const std::vector<sim::Fields>& results) {
+  std::vector<std::vector<std::string>> rows{{""}, {"speed"}};
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    rows[0].push_back(paths[i]);
+    rows[1].push_back(fmt::format("{:.2f}x", side_speed(results[i], results[0])));
+  }
+  for (const SideRow& row : kSideRows) {
+    std::vector<std::string> cells{row.label};
+    for (const sim::Fields& result : results) cells.push_back(side_cell(row, result));
+    if (static_cast<std::size_t>(std::count(cells.begin(), cells.end(), "-")) < results.size())
+      rows.push_back(cells);
+  }
+  std::string text;
+  for (const std::vector<std::string>& cells : rows) {
+    for (std::size_t column = 0; column < cells.size(); ++column) {
+      std::size_t width = 0;
+      for (const std::vector<std::string>& other : rows)
+        width = std::max(width, other[column].size());
+      text += column + 1 == cells.size() ? cells[column] + "\n"
+                                         : fmt::format("{:<{}}", cells[column], width + 3);
+    }
+  }
+  return text;
+}
+
+int compare_paths(const std::string& paths, const std::vector<std::string>& command,
+                  const std::string& json) {
+  const std::vector<std::string> names = models::split(paths, ',');
+  if (names.size() < 2)
+    throw InputError(fmt::format("--paths is '{}'; expected two or more, as in bounce,gds", paths));
+  const auto own_end = std::find(command.begin(), command.end(), "--");
+  if (command.empty() || std::any_of(command.begin(), own_end, [](const std::string& word) {
+        return word.starts_with("--path") || word.starts_with("--json");
+      })) {
+    throw InputError(
+        "expected a command after --, such as 'app train', with no --path or --json of its own");
+  }
+  std::optional<sim::OutputFile> file;
+  if (!json.empty()) file.emplace(json);
+  std::vector<sim::Fields> results;
+  int code = passed;
+  for (const std::string& path : names) {
+    std::vector<std::string> words{"/proc/self/exe"};
+    words.insert(words.end(), command.begin(), own_end);
+    words.insert(words.end(), {"--path", path, "--json", "-"});
+    words.insert(words.end(), own_end, command.end());
+    const sim::Ending ending = sim::Process(words).wait();
+    if (ending.code != passed) fmt::print(stderr, "On the path {}: {}", path, ending.err);
+    if (ending.code > failed) return ending.code;
+    code = std::max(code, ending.code);
+    results.push_back(sim::from_json(ending.out, "the result on " + path));
+  }
+  if (json != "-") fmt::print("{}", side_table(names, results));
+  if (!file) return code;
+  sim::Fields fields{{"paths", names}};
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    fields.emplace_back(fmt::format("results.{}.speed", i), side_speed(results[i], results[0]));
+    for (const auto& [name, value] : results[i])
+      fields.emplace_back(fmt::format("results.{}.{}", i, name), value);
+  }
+  file->write(sim::to_json(fields));
+  file->commit();
+  return code;
+}
+
+}  // namespace
+
+void add_compare_command(Command& program) {
+  Command command = program.subcommand(
+      "compare", "Run one workload on several paths, and put the results side by side",
+      "peerlane compare --paths bounce,gds -- app train --system dgx2 --gpus 4\n"
+      "peerlane compare --paths gpu,cpu,gds,bounce -- bench --depth 16");
+  auto& paths = command.state<std::string>() = "bounce,gds";
+  auto& json = command.state<std::string>();
+  auto& workload = command.state<std::vector<std::string>>();
+  command.arguments("COMMAND", "After --, a command that runs a load", workload);
+  command.option("--paths", "A,B", "The first is the baseline (bounce,gds)", paths);
+  command.option("--json", "FILE", "Write every result; with -, print nothing else", json);
+  command.action([&] { return compare_paths(paths, workload, json); });
+}
+
+}  // namespace peerlane::cli
