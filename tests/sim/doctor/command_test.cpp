@@ -24,6 +24,25 @@ TEST(DoctorCommand, WritesAMachineThatFallsBackAsTheRealOneWould) {
               testing::HasSubstr("modprobe nvidia_fs"));
 }
 
+TEST(DoctorCommand, EachSharedTopologyBecomesAMachineThatRuns) {
+  PEERLANE_NEEDS_SHARED_FILES();
+  const test::ScratchDir scratch;
+  const std::string file = scratch.path() / "machine.toml";
+  for (const auto& entry : std::filesystem::directory_iterator(test::shared_dir() / "topologies")) {
+    if (entry.path().extension() != ".xml") continue;
+    SCOPED_TRACE(entry.path());
+    const test::Document report =
+        test::result_of({"doctor --topology", entry.path(), "--machine-file", file});
+    const sim::MachineConfig machine = sim::load_machine({.system = file});
+    EXPECT_TRUE(report.has("gpus." + std::to_string(machine.gpus.size() - 1) + ".address"));
+    EXPECT_FALSE(report.has("gpus." + std::to_string(machine.gpus.size()) + ".address"));
+    EXPECT_THAT(sim::machine_file_text(machine), testing::HasSubstr("sockets = 2"));
+    const test::Document job =
+        test::result_of({"app checkpoint --restore --size 1M --count 1 --system", file});
+    EXPECT_EQ(job.count("routes.direct.bytes"), machine.gpus.size() << 20);
+  }
+}
+
 TEST(DoctorCommand, JudgesThisMachine) {
   const test::Ending ending = test::run_words({"doctor --dir ."});
   EXPECT_THAT(ending.code, testing::AnyOf(0, 3));

@@ -93,6 +93,7 @@ TEST(GdsPaths, SaysWhichRouteTheBytesTookAndWhy) {
   EXPECT_EQ(bytes("", "-x 2 -I 0", "bounce.direct_io"), 2 * kMiB);
   EXPECT_EQ(bytes("", "-x 4 -I 3", "bounce.page_cache"), 2 * kMiB);
   EXPECT_EQ(bytes("--path bounce", "-x 0 -I 0", "bounce.bytes"), 2 * kMiB);
+  EXPECT_EQ(bytes("--system dgx2", "-x 0 -I 0 -d 8", "staged.other_socket"), 2 * kMiB);
 }
 
 TEST(GdsPaths, CpuThreadsNeedCores) {
