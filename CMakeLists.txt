@@ -22,6 +22,10 @@ add_subdirectory(sim)
 add_subdirectory(sim/cufile)
 add_subdirectory(sim/doctor)
 
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/Install.cmake)
+endif()
+
 if(PEERLANE_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,4 +1,6 @@
 # Finds the libraries. tools/packages.txt names the Debian and Ubuntu packages that hold them.
+# The installed package lists those that other folders find too.
+set(CMAKE_FIND_PACKAGE_TARGETS_GLOBAL ON)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)

@@ -1,37 +1,6 @@
-# Finds nvcc, which is optional, and declares the function that builds kernel code.
-if(PEERLANE_CUDA AND NOT PEERLANE_SANITIZE)
-  include(CheckLanguage)
-  if(NOT CMAKE_CUDA_COMPILER AND EXISTS /usr/local/cuda/bin/nvcc)
-    set(CMAKE_CUDA_COMPILER /usr/local/cuda/bin/nvcc CACHE FILEPATH "The CUDA compiler")
-  endif()
-  check_language(CUDA)
-endif()
-
-set(PEERLANE_HAS_CUDA OFF)
-if(PEERLANE_CUDA AND NOT PEERLANE_SANITIZE AND CMAKE_CUDA_COMPILER)
-  set(peerlane_gencode "")
-  if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    # One front-end pass serves both GPUs, and the PTX serves later ones.
-    set(CMAKE_CUDA_ARCHITECTURES OFF)
-    set(peerlane_gencode "-gencode=arch=compute_80,code=[sm_80,sm_90,compute_80]")
-  endif()
-  enable_language(CUDA)
-  if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.2)
-    message(WARNING "The GPU build needs CUDA 12.2 or later, so it is left out.")
-  else()
-    find_package(CUDAToolkit REQUIRED)
-    set(PEERLANE_HAS_CUDA ON)
-    set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
-    target_compile_definitions(peerlane_options INTERFACE PEERLANE_HAS_CUDA)
-    # CMake 3.25.1 does not know that nvcc has C++20.
-    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
-    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
-    set(CMAKE_CUDA_STANDARD 20)
-    target_compile_options(peerlane_options INTERFACE
-      "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;${peerlane_gencode}>"
-      "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${PEERLANE_WERROR}>>:-Werror=all-warnings>")
-  endif()
-endif()
+# The functions that build kernel code.
+include(${CMAKE_CURRENT_LIST_DIR}/Cuda.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/Checking.cmake)
 
 # Compiles the sources for a CPU, as the objects of the target NAME_BUILD.
 function(peerlane_cpu_kernels name build sources libraries)
@@ -40,9 +9,14 @@ function(peerlane_cpu_kernels name build sources libraries)
     cmake_path(ABSOLUTE_PATH source)
     cmake_path(GET source STEM stem)
     set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/${name}_${build}/${stem}.cpp)
+    file(STRINGS ${source} needs_rewriting REGEX "__shared__|<<<" LIMIT_COUNT 1)
+    if(needs_rewriting)
+      peerlane_rewritten(source ${CMAKE_CURRENT_BINARY_DIR}/${name}_${build}/${stem}.inc ${source})
+      list(APPEND wrappers ${source})
+    endif()
     # A path below an include folder is the same in every checkout, so compiler caches hit.
     cmake_path(IS_PREFIX PROJECT_SOURCE_DIR ${source} in_project)
-    if(in_project)
+    if(in_project AND NOT needs_rewriting)
       cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
     endif()
     file(CONFIGURE OUTPUT ${wrapper} @ONLY
@@ -57,13 +31,20 @@ function(peerlane_cpu_kernels name build sources libraries)
   target_link_libraries(${name}_${build} PRIVATE peerlane_drivers ${libraries})
 endfunction()
 
-# peerlane_kernels(NAME SOURCES file.cu... [LIBRARIES library...] [LINT_NATIVE])
+# peerlane_kernels(NAME SOURCES file.cu... [LIBRARIES library...] [LINT_NATIVE] [CHECKED])
 #
 # Declares a library that holds each source built for the simulator, for CPU threads and, where nvcc
 # is present, for the GPU. clang-tidy reads the first build, and with LINT_NATIVE the second too.
+# With CHECKED it holds only the checking build, which runs in the simulator.
 function(peerlane_kernels name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "LINT_NATIVE" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "LINT_NATIVE;CHECKED" "" "SOURCES;LIBRARIES")
   peerlane_cpu_kernels(${name} sim "${arg_SOURCES}" "${arg_LIBRARIES}")
+  if(arg_CHECKED)
+    peerlane_use_checking_build(${name}_sim)
+    add_library(${name} STATIC $<TARGET_OBJECTS:${name}_sim>)
+    target_link_libraries(${name} PUBLIC peerlane_drivers ${arg_LIBRARIES} PRIVATE peerlane_models)
+    return()
+  endif()
   peerlane_cpu_kernels(${name} native "${arg_SOURCES}" "${arg_LIBRARIES}")
   if(NOT arg_LINT_NATIVE)
     set_target_properties(${name}_native PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

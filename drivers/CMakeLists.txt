@@ -1,5 +1,6 @@
 peerlane_library(peerlane_drivers
-  SOURCES gpu/fiber.cpp gpu/native_host.cpp gpu/pages.cpp nvme/array.cpp nvme/controller.cpp
+  SOURCES gpu/fiber.cpp gpu/native_host.cpp gpu/pages.cpp gpu/runtime.cpp
+          nvme/array.cpp nvme/controller.cpp
           nvme/wire.cpp pmem/mapped_file.cpp
   PUBLIC Boost::context Threads::Threads
   PRIVATE fmt::fmt)

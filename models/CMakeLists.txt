@@ -1,9 +1,12 @@
 find_package(tsl-robin-map REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS core/*.cpp gpu/*.cpp host/*.cpp flash/*.cpp media/*.cpp pmem/*.cpp net/*.cpp nvme/*.cpp pcie/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS checks/*.cpp faults/*.cpp
+     core/*.cpp gpu/*.cpp host/*.cpp flash/*.cpp media/*.cpp pmem/*.cpp net/*.cpp nvme/*.cpp pcie/*.cpp)
 file(GLOB systemc_sources CONFIGURE_DEPENDS systemc/*.cpp)
 peerlane_library(peerlane_models
   SOURCES ${sources} ${systemc_sources}
   PUBLIC peerlane_drivers tsl::robin_map
-  PRIVATE fmt::fmt PkgConfig::SystemC)
+  PRIVATE ${CMAKE_DL_LIBS} fmt::fmt PkgConfig::SystemC)
 peerlane_batch_by_folder(peerlane_models)
+# Only programs with the checking build link it, so it cannot clash with a real sanitizer.
+set_source_files_properties(checks/plain_access.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -18,10 +18,11 @@ target_link_libraries(peerlane_sim PUBLIC peerlane_hw PRIVATE peerlane_hw_kernel
 add_subdirectory(backends/file)
 
 add_subdirectory(apps)
+add_subdirectory(verify)
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(peerlane ${commands})
-target_link_libraries(peerlane PRIVATE peerlane_sim peerlane_apps CLI11::CLI11)
+target_link_libraries(peerlane PRIVATE peerlane_sim peerlane_apps peerlane_verify CLI11::CLI11)
 peerlane_batch_by_folder(peerlane)
 
 # These hold a heavy library each, change seldom, and are never hot.

@@ -20,6 +20,7 @@ def tidy(build: Path, source: str) -> bool:
         # A batch includes the project's sources, so they count as headers.
         f"--header-filter=^{re.escape(str(ROOT))}/(drivers|models|rtl|sim|tests|traces)/",
         "--extra-arg=-Wno-unknown-warning-option",
+        "--extra-arg=-Qunused-arguments",
         source,
     ]
     result = subprocess.run(command, capture_output=True, text=True, check=False)

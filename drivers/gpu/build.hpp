@@ -13,7 +13,9 @@
 #define PEERLANE_ANYWHERE __host__ __device__
 #define PEERLANE_OUTLINED __device__ __noinline__
 #else
-#if defined(PEERLANE_BUILD_SIM)
+#if defined(PEERLANE_BUILD_CHECKED)
+#define PEERLANE_BUILD checked_build
+#elif defined(PEERLANE_BUILD_SIM)
 #define PEERLANE_BUILD sim_build
 #elif defined(PEERLANE_BUILD_NATIVE)
 #define PEERLANE_BUILD native_build

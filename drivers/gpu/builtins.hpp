@@ -13,8 +13,10 @@
 #define __host__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
-// Shared memory is per block, so both `static` and `thread_local` would be silently wrong.
-#define __shared__ _Pragma("GCC error \"__shared__ is not supported when a kernel runs on a CPU\"")
+// Shared memory is per block, so both `static` and `thread_local` would be silently wrong. The
+// build rewrites each declaration in a listed source into a call of `shared` or `dynamic_shared`.
+#define __shared__ \
+  _Pragma("GCC error \"this __shared__ was not rewritten: list its file among the SOURCES\"")
 
 #define threadIdx (::peerlane::gpu::current_coordinates->thread)
 #define blockIdx (::peerlane::gpu::current_coordinates->block)
@@ -34,9 +36,9 @@ Bits<T>& bits_at(T* address) {
 }
 
 template <class T>
-T atomic_update(T* address, Update kind, T operand, Site site) {
-  return std::bit_cast<T>(update(bits_at(address), kind, std::bit_cast<Bits<T>>(operand),
-                                 Order::relaxed, Scope::device, site));
+T atomic_update(T* address, Update kind, T operand, Site site, Scope scope = Scope::device) {
+  return std::bit_cast<T>(
+      update(bits_at(address), kind, std::bit_cast<Bits<T>>(operand), Order::relaxed, scope, site));
 }
 
 /// Replaces *address by change(*address), for operations that Update does not name.
@@ -49,6 +51,19 @@ T atomic_change(T* address, Change change, Site site) {
     if (seen == old) return std::bit_cast<T>(old);
     old = seen;
   }
+}
+
+/// `Variables` is a struct of one declaration's own.
+template <class Variables>
+Variables& shared() {
+  static char declaration = 0;
+  return *static_cast<Variables*>(shared_memory(&declaration, sizeof(Variables)));
+}
+
+/// Every `extern __shared__` array starts here. It is as large as a block may ask for.
+inline void* dynamic_shared() {
+  constexpr std::size_t kMostBytes = 227 * kKiB;
+  return shared_memory(nullptr, kMostBytes);
 }
 
 /// The value of lane `source`, or the caller's own when that lane takes no part.
@@ -84,7 +99,7 @@ inline void __threadfence_system(Site site = Site::here()) {
   fence(Order::seq_cst, Scope::system, site);
 }
 inline void __nanosleep(unsigned time) {
-  sleep_until(now() + Nanoseconds(time));
+  sleep_for(Nanoseconds(time));
 }
 
 inline void __syncthreads(Site site = Site::here()) {
@@ -104,7 +119,7 @@ inline unsigned __activemask(Site site = Site::here()) {
   return active_lanes(site);
 }
 inline void __syncwarp(unsigned mask = ~0U, Site site = Site::here()) {
-  gather(mask, 0, site);
+  sync_lanes(mask, site);
 }
 inline unsigned __ballot_sync(unsigned mask, int vote, Site site = Site::here()) {
   return builtins::lanes_with(gather(mask, vote != 0 ? 1 : 0, site), 1);

@@ -144,6 +144,14 @@ bool CudaHost::running() {
   return false;
 }
 
+bool CudaHost::orders_peer_writes() {
+  int device = 0;
+  int ordering = cudaGPUDirectRDMAWritesOrderingNone;
+  if (cudaGetDevice(&device) == cudaSuccess)
+    cudaDeviceGetAttribute(&ordering, cudaDevAttrGPUDirectRDMAWritesOrdering, device);
+  return ordering >= cudaGPUDirectRDMAWritesOrderingOwner;
+}
+
 Nanoseconds CudaHost::now() {
   return std::chrono::steady_clock::now().time_since_epoch();
 }

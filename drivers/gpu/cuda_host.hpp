@@ -30,6 +30,7 @@ class CudaHost : public Host {
   void prepare(const Kernel& kernel) override;
   void launch(const Kernel& kernel, Grid grid, const void* arguments) override;
   bool running() override;
+  bool orders_peer_writes() override;
   Nanoseconds now() override;
   void idle(Nanoseconds limit) override;
 

@@ -22,6 +22,9 @@
 #include "drivers/gpu/cuda_operations.hpp"
 #include "drivers/gpu/polling.hpp"
 #elif defined(PEERLANE_BUILD_SIM)
+#ifdef PEERLANE_BUILD_CHECKED
+#include "drivers/gpu/checking.hpp"
+#endif
 #include "drivers/gpu/sim_operations.hpp"
 // The built-ins are written in terms of the operations.
 #include "drivers/gpu/builtins.hpp"

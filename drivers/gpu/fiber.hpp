@@ -48,6 +48,10 @@ class Fiber {
     after_switch(true);
   }
 
+  [[nodiscard]] const std::byte* stack_top() const { return stack_.data() + stack_.size(); }
+  [[nodiscard]] bool on_stack(const void* pointer) const {
+    return pointer >= stack_.data() && pointer < stack_top();
+  }
   /// Whether the suspended fiber is, or has been, beyond the end of its stack.
   [[nodiscard]] bool overflowed() const;
 

@@ -25,6 +25,7 @@ void store_register(Register target, std::uint32_t value, Site site);
 Woken wait(const Watch& first, const Watch& second, const Limit& limit, Site site);
 Nanoseconds now();
 void sleep_until(Nanoseconds time);
+void sleep_for(Nanoseconds time);
 void wake_host();
 
 /// These nest.
@@ -35,7 +36,16 @@ void end_unmetered();
 Votes barrier(bool vote, Site site);
 /// Waits for the live lanes in `mask`.
 Lanes gather(std::uint32_t mask, std::uint64_t value, Site site);
+/// The same, and it orders their accesses to memory.
+void sync_lanes(std::uint32_t mask, Site site);
 /// The lanes that reach this call at the same simulated instant.
 std::uint32_t active_lanes(Site site);
+/// The block's instance of a `__shared__` declaration.
+void* shared_memory(const void* declaration, std::size_t bytes);
+
+// For check.hpp.
+void violation(const char* rule, const char* message, Site site);
+void reached(const char* name);
+void durable(std::uint32_t drive, std::uint64_t lba, std::uint64_t blocks, Site site);
 
 }  // namespace peerlane::gpu::hooks

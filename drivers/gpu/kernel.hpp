@@ -44,10 +44,24 @@ Kernel kernel_taking() {
   [](const void* arguments) { (kernel)(*static_cast<const Arguments*>(arguments)); }
 #endif
 
-/// Enters `__global__ void kernel(Arguments)` in its launch table. Use it outside any namespace.
-#define PEERLANE_EXPORT_KERNEL(Arguments, kernel)                                  \
-  template <>                                                                      \
-  peerlane::gpu::Entry                                                             \
-  peerlane::gpu::kernel_entry<Arguments, peerlane::gpu::Build::PEERLANE_BUILD>() { \
-    return PEERLANE_ENTRY_OF(Arguments, kernel);                                   \
+#define PEERLANE_SET_ENTRY(Arguments, build, entry)                                            \
+  template <>                                                                                  \
+  peerlane::gpu::Entry peerlane::gpu::kernel_entry<Arguments, peerlane::gpu::Build::build>() { \
+    return entry;                                                                              \
   }
+
+/// Enters `__global__ void kernel(Arguments)` in its launch table. Use it outside any namespace.
+#ifdef PEERLANE_SIM_ONLY
+#define PEERLANE_EXPORT_KERNEL(Arguments, kernel)                                \
+  PEERLANE_SET_ENTRY(Arguments, sim_build, PEERLANE_ENTRY_OF(Arguments, kernel)) \
+  PEERLANE_SET_ENTRY(Arguments, native_build, nullptr)                           \
+  PEERLANE_SET_ENTRY(Arguments, cuda_build, nullptr)
+#elif defined(PEERLANE_CUDA_ONLY)
+#define PEERLANE_EXPORT_KERNEL(Arguments, kernel)                                 \
+  PEERLANE_SET_ENTRY(Arguments, cuda_build, PEERLANE_ENTRY_OF(Arguments, kernel)) \
+  PEERLANE_SET_ENTRY(Arguments, native_build, nullptr)                            \
+  PEERLANE_SET_ENTRY(Arguments, sim_build, nullptr)
+#else
+#define PEERLANE_EXPORT_KERNEL(Arguments, kernel) \
+  PEERLANE_SET_ENTRY(Arguments, PEERLANE_BUILD, PEERLANE_ENTRY_OF(Arguments, kernel))
+#endif

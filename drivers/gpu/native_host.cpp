@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <list>
+#include <map>
 
 #include "drivers/errors.hpp"
 #include "drivers/gpu/fiber.hpp"
@@ -28,14 +29,21 @@ struct NativeThread {
   Coordinates coordinates;
   bool finished = false;
   Fiber fiber;
+  std::map<const void*, std::shared_ptr<std::byte>> shared;
 };
 
-thread_local Fiber* running_fiber = nullptr;
+thread_local NativeThread* running_thread = nullptr;
 
 }  // namespace
 
 void yield_fiber() {
-  running_fiber->suspend();
+  running_thread->fiber.suspend();
+}
+
+void* fiber_shared_memory(const void* declaration, std::size_t bytes) {
+  std::shared_ptr<std::byte>& memory = running_thread->shared[declaration];
+  if (memory == nullptr) memory = make_shared_memory(bytes);
+  return memory.get();
 }
 
 struct NativeHost::Launch {
@@ -98,7 +106,7 @@ void NativeHost::run_share(const Launch& launch, unsigned first) {
     threads.remove_if([&](NativeThread& thread) {
       if (abandon_.load(std::memory_order_relaxed)) return false;
       current_coordinates = &thread.coordinates;
-      running_fiber = &thread.fiber;
+      running_thread = &thread;
       thread.fiber.resume();
       if (thread.fiber.overflowed()) overflowed_ = abandon_ = true;
       return thread.finished;

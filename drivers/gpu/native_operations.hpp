@@ -14,6 +14,8 @@ namespace peerlane::gpu {
 
 /// Gives this CPU thread to its next fiber. NativeHost defines it.
 void yield_fiber();
+/// The calling fiber's instance of a `__shared__` declaration.
+void* fiber_shared_memory(const void* declaration, std::size_t bytes);
 
 inline namespace native_build {
 
@@ -86,6 +88,10 @@ inline void sleep_until(Nanoseconds time) {
   while (now() < time) yield_fiber();
 }
 
+inline void sleep_for(Nanoseconds time) {
+  sleep_until(now() + time);
+}
+
 inline void wake_host() {}
 
 inline Votes barrier(bool vote, Site /*site*/) {
@@ -93,6 +99,10 @@ inline Votes barrier(bool vote, Site /*site*/) {
 }
 inline Lanes gather(std::uint32_t /*mask*/, std::uint64_t value, Site /*site*/) {
   return {1, {value}};
+}
+inline void sync_lanes(std::uint32_t /*mask*/, Site /*site*/) {}
+inline void* shared_memory(const void* declaration, std::size_t bytes) {
+  return fiber_shared_memory(declaration, bytes);
 }
 inline std::uint32_t active_lanes(Site /*site*/) {
   return 1;

@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <cstdlib>
+#include <cstring>
 #include <string>
 
 #include "drivers/errors.hpp"
@@ -21,6 +23,15 @@ std::shared_ptr<std::byte> reserve_pages(std::size_t bytes) {
   auto* aligned = reinterpret_cast<std::byte*>(
       align_up(reinterpret_cast<std::uintptr_t>(start), Memory::kAlignment));
   return {aligned, [=](std::byte*) { munmap(start, length); }};
+}
+
+std::shared_ptr<std::byte> make_shared_memory(std::size_t bytes) {
+  constexpr std::size_t kTouched = 48 * kKiB;
+  auto* memory =
+      static_cast<std::byte*>(std::aligned_alloc(kCacheLine, align_up(bytes, kCacheLine)));
+  if (memory == nullptr) throw std::bad_alloc();
+  std::memset(memory, 0xcd, lesser(bytes, kTouched));
+  return {memory, std::free};
 }
 
 }  // namespace peerlane::gpu

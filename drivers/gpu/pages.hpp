@@ -9,4 +9,7 @@ namespace peerlane::gpu {
 /// is touched. Throws InputError when the address space cannot be had.
 std::shared_ptr<std::byte> reserve_pages(std::size_t bytes);
 
+/// Memory for a `__shared__` declaration. As on a GPU, it does not start zeroed.
+std::shared_ptr<std::byte> make_shared_memory(std::size_t bytes);
+
 }  // namespace peerlane::gpu

@@ -5,7 +5,7 @@
 #include "drivers/gpu/hooks.hpp"
 
 namespace peerlane::gpu {
-inline namespace sim_build {
+inline namespace PEERLANE_BUILD {
 
 template <Word T>
 T load(const T& word, Order order, Scope scope, Site site = Site::here()) {
@@ -52,7 +52,10 @@ using hooks::active_lanes;
 using hooks::barrier;
 using hooks::gather;
 using hooks::now;
+using hooks::shared_memory;
+using hooks::sleep_for;
 using hooks::sleep_until;
+using hooks::sync_lanes;
 using hooks::wake_host;
 
 class Unmetered {
@@ -63,5 +66,5 @@ class Unmetered {
   ~Unmetered() { hooks::end_unmetered(); }
 };
 
-}  // namespace sim_build
+}  // namespace PEERLANE_BUILD
 }  // namespace peerlane::gpu

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <bit>
+#include <utility>
 
 #include "drivers/errors.hpp"
 
@@ -21,7 +22,12 @@ Array::Array(gpu::Host& host, std::span<PciFunction* const> drives, const ArrayO
   for (PciFunction* drive : drives) controllers_.emplace_back(host, *drive, options.timeout);
   choose_geometry();
   choose_queues();
-  create_queues();
+  lay_out_queues();
+  create_queues(0);
+  choose_extra_read();
+  volume_.retries = options.retries;
+  if (options.checksums)
+    volume_.checksums = allocate<std::uint64_t>(volume_.capacity / volume_.block_size);
 }
 
 template <class T>
@@ -114,13 +120,36 @@ void Array::choose_queues() {
   }
 }
 
-void Array::create_queues() {
-  const std::uint64_t count = std::uint64_t{volume_.drives} * volume_.queues_per_drive;
-  alarms_ = allocate<std::uint64_t>(volume_.drives, Location::host);
-  disabled_ = allocate<std::uint64_t>(1);
-  auto* ready = allocate<std::uint64_t>(count * entries_);
-  auto* free_ids = allocate<CommandId>(count * entries_);
-  auto* owners = allocate<Pending*>(count * entries_);  // NOLINT(bugprone-sizeof-expression)
+void Array::choose_extra_read() {
+  using enum ArrayOptions::ExtraRead;
+  if (options_.extra_read == off ||
+      (options_.extra_read == automatic && host_.orders_peer_writes()))
+    return;
+  if (options_.sq_location == Location::device) {
+    volume_.sink = make_buffer(volume_.block_size);
+  } else if (options_.extra_read == on) {
+    throw InputError("the extra read needs the submission queues in GPU memory");
+  } else {
+    notes_.emplace_back(
+        "This GPU may show peer writes late, and the extra read that covers that needs the "
+        "submission queues in GPU memory.");
+  }
+}
+
+void Array::lay_out_queues() {
+  const std::uint64_t lives = std::uint64_t{options_.resets} + 1;
+  const std::uint64_t each = volume_.queues_per_drive;
+  std::vector<QueuePair> queues(lives * volume_.drives * each);
+  rings_.resize(queues.size());
+  alarms_ = allocate<std::uint64_t>(lives * volume_.drives, Location::host);
+  closed_ = allocate<std::uint64_t>(lives, Location::host);
+  std::vector<Life> states(lives);
+  for (std::uint64_t life = 0; life < lives; ++life) states[life].closed = closed_ + life;
+  volume_.lives = memory_.emplace_back(host_.upload<Life>(states)).as<Life>();
+  auto* ready = allocate<std::uint64_t>(queues.size() * entries_);
+  auto* free_ids = allocate<CommandId>(queues.size() * entries_);
+  auto* owners =
+      allocate<Pending*>(queues.size() * entries_);  // NOLINT(bugprone-sizeof-expression)
 
   /// One ring for each of a drive's queues, in a part for each GPU. A stride that is a power of two
   /// keeps each in one page.
@@ -136,7 +165,6 @@ void Array::create_queues() {
     std::uint64_t stride;
     std::vector<std::pair<std::byte*, DmaMapping>> parts;
   };
-  std::vector<QueuePair> queues;
   for (std::uint32_t drive = 0; drive < volume_.drives; ++drive) {
     Controller& controller = controllers_[drive];
     const auto make_rings = [&](std::uint64_t entry_bytes, Location location) {
@@ -145,8 +173,7 @@ void Array::create_queues() {
       Rings rings{stride, decltype(Rings::parts)(host_.devices())};
       for (std::uint32_t gpu = host_.devices(); gpu-- != 0;) {
         host_.select_device(gpu);
-        auto* start =
-            allocate<std::byte>(stride * volume_.queues_per_drive / host_.devices(), location);
+        auto* start = allocate<std::byte>(stride * lives * each / host_.devices(), location);
         rings.parts[gpu] = {start, map(controller, memory_.back())};
       }
       return rings;
@@ -154,33 +181,45 @@ void Array::create_queues() {
     const Rings sq = make_rings(sizeof(Command), options_.sq_location);
     const Rings cq = make_rings(sizeof(Completion), options_.cq_location);
     const Rings ranges = make_rings(sizeof(DsmRange), options_.sq_location);
-    for (std::uint64_t i = 0; i < volume_.queues_per_drive; ++i) {
-      const QueueId id = controller.create_queue_pair(sq.address(i), cq.address(i), entries_);
-      const std::uint64_t first = queues.size() * entries_;
-      queues.push_back({.sq = reinterpret_cast<Command*>(sq.at(i)),
-                        .cq = reinterpret_cast<Completion*>(cq.at(i)),
-                        .ready = ready + first,
-                        .free_ids = free_ids + first,
-                        .owners = owners + first,
-                        .ranges = reinterpret_cast<DsmRange*>(ranges.at(i)),
-                        .ranges_address = ranges.address(i),
-                        .sq_doorbell = controller.sq_doorbell(id),
-                        .cq_doorbell = controller.cq_doorbell(id),
-                        .alarm = alarms_ + drive,
-                        .disabled = disabled_,
-                        .timeout = options_.timeout,
-                        .entries = entries_,
-                        .nsid = controller.info().nsid,
-                        .id = id,
-                        .read_only = options_.read_only});
+    for (std::uint64_t i = 0; i < lives * each; ++i) {
+      const std::uint64_t life = i / each;
+      const std::uint64_t index = (life * volume_.drives + drive) * each + i % each;
+      const auto id = static_cast<QueueId>(i % each + 1);
+      rings_[index] = {sq.address(i), cq.address(i)};
+      queues[index] = {.sq = reinterpret_cast<Command*>(sq.at(i)),
+                       .cq = reinterpret_cast<Completion*>(cq.at(i)),
+                       .ready = ready + index * entries_,
+                       .free_ids = free_ids + index * entries_,
+                       .owners = owners + index * entries_,
+                       .ranges = reinterpret_cast<DsmRange*>(ranges.at(i)),
+                       .ranges_address = ranges.address(i),
+                       .sq_doorbell = controller.sq_doorbell(id),
+                       .cq_doorbell = controller.cq_doorbell(id),
+                       .alarm = alarms_ + life * volume_.drives + drive,
+                       .disabled = &volume_.lives[life].disabled,
+                       .timeout = options_.timeout,
+                       .entries = entries_,
+                       .nsid = controller.info().nsid,
+                       .id = id,
+                       .read_only = options_.read_only};
     }
   }
   volume_.queues = memory_.emplace_back(host_.upload<QueuePair>(queues)).as<QueuePair>();
 }
 
+void Array::create_queues(std::uint32_t life) {
+  const RingAddresses* rings =
+      &rings_[std::size_t{life} * volume_.drives * volume_.queues_per_drive];
+  for (Controller& controller : controllers_) {
+    for (std::uint32_t i = 0; i < volume_.queues_per_drive; ++i, ++rings)
+      controller.create_queue_pair(rings->sq, rings->cq, entries_);
+  }
+}
+
 Volume Array::make_volume(const VolumeOptions& options) {
   if (options.window == 0) throw InputError("a client's window must hold at least one command");
-  if (options.unaligned_writes && locks_ == nullptr) {
+  const bool locked = options.unaligned_writes || options_.checksums;
+  if (locked && locks_ == nullptr) {
     locks_ = allocate<RangeLock>(Volume::kLocks);
     volume_.scratch = make_buffer(std::uint64_t{2} * Volume::kLocks * volume_.block_size);
   }
@@ -188,7 +227,7 @@ Volume Array::make_volume(const VolumeOptions& options) {
   volume.clients = options.clients;
   volume.window = options.window;
   volume.pendings = allocate<Pending>(std::uint64_t{options.clients} * options.window);
-  volume.locks = options.unaligned_writes ? locks_ : nullptr;
+  volume.locks = locked ? locks_ : nullptr;
   return volume;
 }
 
@@ -228,8 +267,15 @@ Buffer::Table Array::make_table(const Controller& controller, const gpu::Memory&
 }
 
 void Array::supervise() {
-  for (std::uint32_t drive = 0; drive < volume_.drives && failure_.empty(); ++drive) {
-    const std::uint64_t alarm = gpu::peek(alarms_[drive]);
+  if (!failure_.empty()) return;
+  if (!stopped_.empty()) {
+    if (gpu::peek(closed_[life_]) != 0) return restart();
+    // Kernels that use the queues without a Client do not follow a reset.
+    if (!host_.running()) give_up(stopped_);
+    return;
+  }
+  for (std::uint32_t drive = 0; drive < volume_.drives; ++drive) {
+    const std::uint64_t alarm = gpu::peek(alarms_[life_ * volume_.drives + drive]);
     if (alarm == 0) continue;
     Controller& controller = controllers_[drive];
     const std::string event =
@@ -238,9 +284,35 @@ void Array::supervise() {
                           std::chrono::duration<double>(options_.timeout).count())
             : "completed a command that was not in flight";
     const std::string condition = controller.condition();
-    give_up(fmt::format("{} {} on queue {}{}{}", controller.function().name(), event,
-                        alarm & 0xffff, condition.empty() ? "" : ": ", condition));
+    return stop_life(fmt::format("{} {} on queue {}{}{}", controller.function().name(), event,
+                                 alarm & 0xffff, condition.empty() ? "" : ": ", condition));
   }
+}
+
+void Array::stop_life(const std::string& reason) {
+  if (life_ == options_.resets) return give_up(reason);
+  try {
+    for (Controller& controller : controllers_) controller.disable();
+  } catch (const DeviceError&) {
+    return give_up(reason);
+  }
+  stopped_ = reason;
+  host_.signal(&volume_.lives[life_].disabled, 1, Location::device);
+}
+
+void Array::restart() {
+  const std::string reason = std::exchange(stopped_, "");
+  try {
+    for (Controller& controller : controllers_) {
+      controller.restart();
+      controller.request_queues(volume_.queues_per_drive);
+    }
+    create_queues(life_ + 1);
+  } catch (const DeviceError& error) {
+    return give_up(reason + "; then " + error.what());
+  }
+  resets_.push_back("The controllers were reset, because " + reason + ".");
+  host_.signal(&volume_.lives[life_++].verdict, Life::kRestarted, Location::device);
 }
 
 void Array::give_up(const std::string& reason) {
@@ -254,7 +326,8 @@ void Array::give_up(const std::string& reason) {
       failure_ += std::string("; then ") + error.what();
     }
   }
-  host_.signal(disabled_, 1, Location::device);
+  host_.signal(&volume_.lives[life_].verdict, Life::kGivenUp, Location::device);
+  host_.signal(&volume_.lives[life_].disabled, 1, Location::device);
 }
 
 void Array::wait_for_kernels() {

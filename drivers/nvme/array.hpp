@@ -34,12 +34,15 @@ class Array {
   Buffer make_buffer(std::uint64_t bytes) { return make_buffer(bytes, options_.buffer_location); }
   Buffer make_buffer(std::uint64_t bytes, gpu::Location location);
 
-  /// Call this again and again while a kernel runs. It gives up when a thread has raised an alarm.
+  /// Call this again and again while a kernel runs. When a thread has raised an alarm, it resets
+  /// the controllers, or gives up if no reset is left.
   void supervise();
   /// Disables the controllers, then fails every command in flight and every later one.
   void give_up(const std::string& reason);
   /// Why the array gave up. Empty when it has not.
   [[nodiscard]] const std::string& failure() const { return failure_; }
+  /// Why it reset the controllers, one sentence each time.
+  [[nodiscard]] const std::vector<std::string>& resets() const { return resets_; }
 
   /// Supervises until the host's kernels have ended.
   void wait_for_kernels();
@@ -49,7 +52,11 @@ class Array {
  private:
   void choose_geometry();
   void choose_queues();
-  void create_queues();
+  void choose_extra_read();
+  void lay_out_queues();
+  void create_queues(std::uint32_t life);
+  void stop_life(const std::string& reason);
+  void restart();
   template <class T>
   T* allocate(std::uint64_t count, gpu::Location location = gpu::Location::device);
   DmaMapping map(const Controller& controller, const gpu::Memory& memory);
@@ -65,8 +72,16 @@ class Array {
   Volume volume_{};
   RangeLock* locks_ = nullptr;
   std::uint32_t entries_ = 0;
-  std::uint64_t* alarms_ = nullptr;  ///< By drive.
-  std::uint64_t* disabled_ = nullptr;
+  struct RingAddresses {
+    BusAddress sq;
+    BusAddress cq;
+  };
+  std::vector<RingAddresses> rings_;  ///< In the order of Volume::queues.
+  std::uint64_t* alarms_ = nullptr;   ///< By life and drive.
+  std::uint64_t* closed_ = nullptr;   ///< By life.
+  std::uint32_t life_ = 0;
+  std::string stopped_;  ///< Why this life has ended, while its doorbells are being silenced.
+  std::vector<std::string> resets_;
   std::vector<std::string> notes_;
   std::string failure_;
 };

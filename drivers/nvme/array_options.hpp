@@ -7,6 +7,8 @@
 namespace peerlane::nvme {
 
 struct ArrayOptions {
+  enum class ExtraRead : std::uint8_t { automatic, on, off };
+
   std::uint32_t queues = 32;  ///< For each drive, or as many as it grants.
   std::uint32_t queue_depth =
       256;  ///< Entries in each, or as many as the drive and the pages allow.
@@ -20,6 +22,13 @@ struct ArrayOptions {
   /// The part of each drive that the volume uses. A length of zero reaches to the end.
   std::uint64_t region_offset = 0;
   std::uint64_t region_length = 0;
+  std::uint32_t retries = 2;  ///< Of a request that fails with a transient status.
+  std::uint32_t resets = 2;   ///< Of the controllers, after time-outs, before the array gives up.
+  /// Follows each read with a shared extra one. It is automatic on a GPU that reports that it may
+  /// show peer writes late.
+  ExtraRead extra_read = ExtraRead::automatic;
+  /// Checks each block that is read against a checksum of what was last written to it.
+  bool checksums = false;
 };
 
 /// What the kernels that use a volume need of it.

@@ -5,6 +5,7 @@
 #include "drivers/nvme/layout.hpp"
 #include "drivers/nvme/queue.hpp"
 #include "drivers/nvme/range_lock.hpp"
+#include "drivers/nvme/recovery.hpp"
 
 namespace peerlane::nvme {
 inline namespace PEERLANE_BUILD {
@@ -14,6 +15,9 @@ inline namespace PEERLANE_BUILD {
 /// A transfer uses a frame: the part of a buffer, from `frame` on, that holds the whole blocks
 /// which the range touches. The range's first byte is at frame + offset % block_size. The rest of
 /// the frame is overwritten. `frame` is a multiple of four.
+///
+/// A request is sent again after a transient status or a controller reset, as often as the array's
+/// options allow. After a failed write, each block holds the old data or the new.
 class Client {
  public:
   /// Threads that run at the same time need different indices, below Volume::clients.
@@ -27,8 +31,9 @@ class Client {
                               std::uint64_t frame) {
     if (!fits(offset, length, buffer, frame)) return Status::bad_request;
     const Journaled entry(volume_.journal, IoOpcode::read, offset, length);
-    if (length != 0) transfer(IoOpcode::read, offset, length, buffer, frame);
-    return finish();
+    if (length == 0) return Status::success;
+    const RangeGuard guard(volume_, offset, length, false);
+    return fetch(offset, length, buffer, frame);
   }
 
   /// Partial blocks need a volume made with VolumeOptions::unaligned_writes.
@@ -44,18 +49,26 @@ class Client {
       const Status status = fill_edges(offset, offset + length, buffer.data + frame);
       if (status != Status::success) return status;
     }
-    transfer(IoOpcode::write, offset, length, buffer, frame);
-    return finish();
+    const bool summed = volume_.checksums != nullptr;
+    if (summed) set_checksums(volume_, offset, length, nullptr);
+    const Status status = insist([&] {
+      transfer(IoOpcode::write, offset, length, buffer, frame);
+      return finish();
+    });
+    if (summed && status == Status::success)
+      set_checksums(volume_, offset, length, buffer.data + frame);
+    return status;
   }
 
   /// Makes the writes that have returned durable, on every drive.
   PEERLANE_DEVICE Status flush() {
     if (pendings_ == nullptr) return Status::bad_request;
     const Journaled entry(volume_.journal, IoOpcode::flush);
-    for (std::uint32_t drive = 0; drive < volume_.drives; ++drive) {
-      issue(drive, {.opc = static_cast<std::uint8_t>(IoOpcode::flush)});
-    }
-    return finish();
+    return insist([&] {
+      for (std::uint32_t drive = 0; drive < volume_.drives; ++drive)
+        issue(drive, {.opc = static_cast<std::uint8_t>(IoOpcode::flush)});
+      return finish();
+    });
   }
 
   /// Deallocates the blocks that lie wholly within the range.
@@ -66,20 +79,8 @@ class Client {
     if (begin >= end) return Status::success;
     const Journaled entry(volume_.journal, IoOpcode::dataset_management, offset, length);
     const RangeGuard guard(volume_, begin, end - begin);
-    for (std::uint32_t drive = 0; drive < volume_.drives; ++drive) {
-      // A drive's stripes of one range are neighbours on that drive.
-      const std::uint64_t last = share_below(drive, end);
-      for (std::uint64_t at = share_below(drive, begin); at < last;) {
-        const auto blocks = static_cast<std::uint32_t>(
-            lesser<std::uint64_t>((last - at) / volume_.block_size, ~0U));
-        issue(
-            drive,
-            {.opc = static_cast<std::uint8_t>(IoOpcode::dataset_management), .cdw11 = kDeallocate},
-            {.blocks = blocks, .slba = lba_of(at)});
-        at += std::uint64_t{blocks} * volume_.block_size;
-      }
-    }
-    return finish();
+    if (volume_.checksums != nullptr) set_checksums(volume_, begin, end - begin, nullptr);
+    return insist([&] { return discard(begin, end); });
   }
 
   /// When the doorbell of this client's latest command was rung.
@@ -113,6 +114,54 @@ class Client {
 
   [[nodiscard]] PEERLANE_DEVICE Lba lba_of(std::uint64_t drive_offset) const {
     return Lba{(volume_.first_byte + drive_offset) / volume_.block_size};
+  }
+
+  /// Calls `attempt` until it succeeds, or no retry and no life is left.
+  template <class Attempt>
+  PEERLANE_DEVICE Status insist(Attempt attempt) {
+    for (std::uint32_t retries = 0;;) {
+      const Status status = attempt();
+      if (status == Status::success) return status;
+      if (status == Status::disabled) {
+        const std::uint32_t queues = volume_.drives * volume_.queues_per_drive;
+        if (!outlive(volume_, queue_ / queues)) return status;
+        queue_ += queues;
+      } else if (!transient(status) || retries++ == volume_.retries) {
+        return status;
+      }
+    }
+  }
+
+  PEERLANE_DEVICE Status fetch(std::uint64_t offset, std::uint64_t length, const Buffer& buffer,
+                               std::uint64_t frame) {
+    return insist([&] {
+      transfer(IoOpcode::read, offset, length, buffer, frame);
+      Status status = finish();
+      // What a failed read has written must not turn up later either.
+      if (volume_.sink.data != nullptr && status != Status::disabled &&
+          !await_data(volume_, queue_, offset, length))
+        status = Status::disabled;
+      if (status != Status::success || volume_.checksums == nullptr) return status;
+      return matches_checksums(volume_, offset, length, buffer.data + frame) ? status
+                                                                             : Status::bad_checksum;
+    });
+  }
+
+  PEERLANE_DEVICE Status discard(std::uint64_t begin, std::uint64_t end) {
+    for (std::uint32_t drive = 0; drive < volume_.drives; ++drive) {
+      // A drive's stripes of one range are neighbours on that drive.
+      const std::uint64_t last = share_below(drive, end);
+      for (std::uint64_t at = share_below(drive, begin); at < last;) {
+        const auto blocks = static_cast<std::uint32_t>(
+            lesser<std::uint64_t>((last - at) / volume_.block_size, ~0U));
+        issue(
+            drive,
+            {.opc = static_cast<std::uint8_t>(IoOpcode::dataset_management), .cdw11 = kDeallocate},
+            {.blocks = blocks, .slba = lba_of(at)});
+        at += std::uint64_t{blocks} * volume_.block_size;
+      }
+    }
+    return finish();
   }
 
   /// Issues the commands that move the range's blocks.
@@ -149,19 +198,22 @@ class Client {
     const bool one_read = head != 0 && last_block == 0;
     const std::uint64_t tail_scratch =
         one_read ? head_scratch : 2 * block * RangeGuard::index_of(end - 1) + block;
-    if (head != 0) transfer(IoOpcode::read, begin, 1, volume_.scratch, head_scratch);
-    if (tail != 0 && !one_read) transfer(IoOpcode::read, end - 1, 1, volume_.scratch, tail_scratch);
-    const Status status = finish();
-    if (status != Status::success) return status;
+    // One call in a loop, since nvcc copies the whole of it to each place.
+    for (int edge = head != 0 ? 0 : 1; edge < (tail != 0 && !one_read ? 2 : 1); ++edge) {
+      const Status status = fetch(edge == 0 ? begin : end - 1, 1, volume_.scratch,
+                                  edge == 0 ? head_scratch : tail_scratch);
+      if (status != Status::success) return status;
+    }
     for (std::uint64_t i = 0; i < head; ++i) frame[i] = volume_.scratch.data[head_scratch + i];
     for (std::uint64_t i = tail; tail != 0 && i < block; ++i)
       frame[last_block + i] = volume_.scratch.data[tail_scratch + i];
-    return status;
+    return Status::success;
   }
 
   PEERLANE_DEVICE void issue(std::uint32_t drive, const Command& command,
                              const DsmRange& range = {}) {
     if (issued_ - retired_ == volume_.window) retire();
+    if (status_ == Status::disabled) return;
     Pending& pending = pendings_[issued_++ % volume_.window];
     pending.queue = drive * volume_.queues_per_drive + queue_;
     submit(volume_.queues[pending.queue], command, pending, range);
@@ -171,7 +223,7 @@ class Client {
   PEERLANE_DEVICE void retire() {
     Pending& pending = pendings_[retired_++ % volume_.window];
     const Status status = complete(volume_.queues[pending.queue], pending);
-    if (status_ == Status::success) status_ = status;
+    if (status_ == Status::success || status == Status::disabled) status_ = status;
   }
 
   /// Waits for every issued command, and returns the first failure among them.
@@ -185,7 +237,7 @@ class Client {
 
   const Volume& volume_;
   Pending* pendings_;
-  std::uint32_t queue_;
+  std::uint32_t queue_;  ///< On the first drive, in the latest life that this client knows of.
   std::uint32_t issued_ = 0;
   std::uint32_t retired_ = 0;
   Status status_ = Status::success;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "drivers/errors.hpp"
 #include "drivers/nvme/identify.hpp"
 #include "drivers/nvme/registers.hpp"
@@ -104,6 +106,14 @@ void Controller::disable() {
     const std::uint32_t status = function_.read_register(reg::kCsts);
     return status == kAbsent || csts::kRdy.of(status) == 0;
   });
+}
+
+void Controller::restart() {
+  if (function_.read_register(reg::kCsts) == kAbsent)
+    throw DeviceError(function_.name() + " could not be reset");
+  std::fill_n(memory_.bytes.get() + kAdminCq, kPageSize, std::byte{});
+  submitted_ = queue_pairs_ = 0;
+  enable();
 }
 
 void Controller::enable() {

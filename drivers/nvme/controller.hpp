@@ -49,6 +49,8 @@ class Controller {
   std::string condition();
   /// Stops the controller. No DMA follows once this returns.
   void disable();
+  /// Enables a disabled controller again. It then has no I/O queues.
+  void restart();
   /// Deletes the I/O queues and shuts down in order, which makes all writes durable.
   void shut_down();
 

@@ -23,7 +23,7 @@ struct Pending {
   Nanoseconds rung;     ///< When its doorbell was rung.
 };
 
-/// Why a thread asks the host to give up. An alarm word holds it above the queue's id.
+/// Why a thread asks the host to stop the controllers. An alarm word holds it above the queue's id.
 enum class Alarm : std::uint8_t { none, timed_out, unknown_command };
 
 /// A submission queue and its completion queue, which any number of threads share.
@@ -54,6 +54,23 @@ struct QueuePair {
   alignas(gpu::kCacheLine) std::uint64_t freed;  ///< Completions handed back to the controller.
   std::uint64_t reaped;  ///< Completions delivered. Only the reaper uses it.
   std::uint32_t reaper;  ///< A lock: who reaps for everyone.
+
+  // For the extra read, on a GPU that shows peer writes late.
+  alignas(gpu::kCacheLine) std::uint64_t pushed;  ///< One more than the tickets before the latest.
+  std::uint32_t pusher;                           ///< A lock: who sends it for everyone.
+  Pending push;
+};
+
+/// The controllers' time from one reset to the next. Each life has queue pairs of its own, so a
+/// reset never has to wait for the threads that still write to the old rings.
+struct alignas(gpu::kCacheLine) Life {
+  static constexpr std::uint64_t kRestarted = 1;
+  static constexpr std::uint64_t kGivenUp = 2;
+
+  std::uint64_t disabled;  ///< What its queue pairs point to.
+  std::uint64_t verdict;   ///< The host sets it to one of the above.
+  std::uint32_t closer;    ///< A lock: who silences its doorbells.
+  std::uint64_t* closed;   ///< In host memory. The closer sets it when it has.
 };
 
 /// Memory that the drives can reach, with its PRP lists made in advance.
@@ -103,11 +120,14 @@ struct Volume {
   static constexpr std::uint64_t kLockGranule = 64 * kKiB;
   static constexpr std::uint32_t kLocks = 1024;
 
-  QueuePair* queues;  ///< queues_per_drive for each drive in turn.
-  Pending* pendings;  ///< `window` for each client in turn.
-  RangeLock* locks;   ///< Null unless unaligned writes were asked for.
-  Journal* journal;   ///< Null unless requests are recorded.
-  Buffer scratch;     ///< Two blocks for each lock.
+  QueuePair* queues;  ///< queues_per_drive for each drive in turn, and all that for each life.
+  Life* lives;
+  Pending* pendings;         ///< `window` for each client in turn.
+  RangeLock* locks;          ///< Null unless unaligned writes or checksums were asked for.
+  Journal* journal;          ///< Null unless requests are recorded.
+  Buffer scratch;            ///< Two blocks for each lock.
+  std::uint64_t* checksums;  ///< By block. Null unless they were asked for.
+  Buffer sink;               ///< A block for the extra read. Without data, none is sent.
   std::uint64_t capacity;
   std::uint64_t first_byte;  ///< Where the volume starts on each drive.
   std::uint64_t stripe;      ///< A power of two.
@@ -117,6 +137,7 @@ struct Volume {
   std::uint32_t queues_per_drive;
   std::uint32_t clients;
   std::uint32_t window;  ///< The most commands that one client has in flight.
+  std::uint32_t retries;
 };
 
 }  // namespace peerlane::nvme

@@ -15,15 +15,14 @@ using gpu::Order;
 using gpu::Scope;
 using gpu::Woken;
 
+/// The caller holds the doorbell's lock, and fences again before it unlocks.
 PEERLANE_DEVICE inline void ring_doorbell(gpu::Register doorbell, std::uint32_t value) {
   // Orders the ring accesses that this thread made or acquired before the register store.
-  gpu::fence(Order::acq_rel, Scope::system);
+  gpu::fence(Order::release, Scope::system);
   gpu::store_register(doorbell, value);
-  // Orders the register store before the unlock, so that the next holder's cannot pass it.
-  gpu::fence(Order::acq_rel, Scope::system);
 }
 
-/// Asks the host to give up, and waits until no DMA can follow.
+/// Asks the host to stop the controllers, and waits until no DMA can follow.
 PEERLANE_DEVICE inline void raise_alarm(QueuePair& queue, Alarm alarm) {
   const std::uint64_t word =
       static_cast<std::uint64_t>(alarm) << 16 | static_cast<std::uint16_t>(queue.id);
@@ -32,7 +31,7 @@ PEERLANE_DEVICE inline void raise_alarm(QueuePair& queue, Alarm alarm) {
   gpu::wait(gpu::differs(*queue.disabled, 0, Scope::system), gpu::Limit{queue.disabled});
 }
 
-/// Returns once the doorbell covers `ticket`, or false when the host has given up.
+/// Returns once the doorbell covers `ticket`, or false when the controllers have stopped.
 PEERLANE_DEVICE inline bool ring_through(QueuePair& queue, std::uint64_t ticket) {
   const gpu::Limit limit{queue.disabled};
   Woken woken = gpu::wait(gpu::at_least(queue.rung, ticket + 1, Scope::device),
@@ -55,7 +54,9 @@ PEERLANE_DEVICE inline bool ring_through(QueuePair& queue, std::uint64_t ticket)
     ring_doorbell(queue.sq_doorbell, tail % queue.entries);
     gpu::store(queue.rung, tail, Order::relaxed, Scope::device);
   }
-  gpu::store(queue.ringer, 0, Order::release, Scope::device);
+  // Orders the register store before the unlock, so that the next ringer's cannot pass it.
+  gpu::fence(Order::release, Scope::system);
+  gpu::store(queue.ringer, 0, Order::relaxed, Scope::device);
   return woken != Woken::cancelled;
 }
 
@@ -101,6 +102,8 @@ PEERLANE_DEVICE inline void free_slots(QueuePair& queue, std::uint64_t& freed) {
   freed = queue.reaped;
   ring_doorbell(queue.cq_doorbell, freed % queue.entries);
   gpu::store(queue.freed, freed, Order::relaxed, Scope::device);
+  // Orders the register store before the next reaper's.
+  gpu::fence(Order::release, Scope::system);
 }
 
 /// Waits for `goal`, which only reaping brings about, and reaps whenever nobody else does.
@@ -122,7 +125,7 @@ PEERLANE_DEVICE inline Woken reap_until(QueuePair& queue, const gpu::Watch& goal
   return woken;
 }
 
-/// Returns once `ticket` has a slot and a command id, or false when the host has given up.
+/// Returns once `ticket` has a slot and a command id, or false when the controllers have stopped.
 PEERLANE_DEVICE inline bool await_slot(QueuePair& queue, std::uint64_t ticket) {
   const std::uint64_t needed = ticket + 1 < queue.entries ? 0 : ticket + 2 - queue.entries;
   // A long line is no failure, so only a whole time-out in which it does not move counts.
@@ -150,7 +153,6 @@ PEERLANE_OUTLINED inline void submit(QueuePair& queue, Command command, Pending&
     pending.rung = gpu::now();
     return;
   }
-  pending.state = 0;
   const std::uint64_t ticket =
       gpu::update(queue.tickets, gpu::Update::add, 1, Order::relaxed, Scope::device);
   if (protocol::await_slot(queue, ticket)) {
@@ -163,6 +165,7 @@ PEERLANE_OUTLINED inline void submit(QueuePair& queue, Command command, Pending&
       queue.ranges[index] = range;
       command.prp1 = queue.ranges_address + index * sizeof(DsmRange);
     }
+    pending.state = 0;
     queue.owners[index] = &pending;
     queue.sq[slot] = command;
     // Publishes the command, and the payload of a write, to the ringer.

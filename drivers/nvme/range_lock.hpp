@@ -11,17 +11,20 @@ inline namespace PEERLANE_BUILD {
 /// order, and holders end even when the drives fail, so nobody waits for ever.
 class RangeGuard {
  public:
-  /// Does nothing on a volume without locks. `length` is not zero.
-  PEERLANE_DEVICE RangeGuard(const Volume& volume, std::uint64_t offset, std::uint64_t length)
-      : locks_(volume.locks) {
+  /// Does nothing on a volume without locks. `length` is not zero. Checksums must change together
+  /// with their blocks, so with them a write holds all its granules exclusively, and a read shares.
+  PEERLANE_DEVICE RangeGuard(const Volume& volume, std::uint64_t offset, std::uint64_t length,
+                             bool write = true)
+      : locks_(write || volume.checksums != nullptr ? volume.locks : nullptr),
+        all_exclusive_(write && volume.checksums != nullptr) {
     if (locks_ == nullptr) return;
     const std::uint64_t end = offset + length;
     const std::uint64_t granules =
         (end - 1) / Volume::kLockGranule - offset / Volume::kLockGranule + 1;
     first_ = index_of(offset);
     count_ = static_cast<std::uint32_t>(lesser<std::uint64_t>(granules, Volume::kLocks));
-    if (offset % volume.block_size != 0) head_ = first_;
-    if (end % volume.block_size != 0) tail_ = index_of(end - 1);
+    if (write && offset % volume.block_size != 0) head_ = first_;
+    if (write && end % volume.block_size != 0) tail_ = index_of(end - 1);
     for_each_lock([](RangeLock& lock, bool exclusive) {
       const std::uint64_t before = gpu::update(lock.arrivals, gpu::Update::add, step(exclusive),
                                                gpu::Order::relaxed, gpu::Scope::device);
@@ -55,11 +58,12 @@ class RangeGuard {
         first_ + count_ > Volume::kLocks ? first_ + count_ - Volume::kLocks : 0;
     for (std::uint32_t i = 0; i < count_; ++i) {
       const std::uint32_t index = i < wrapped ? i : first_ + i - wrapped;
-      use(locks_[index], index == head_ || index == tail_);
+      use(locks_[index], all_exclusive_ || index == head_ || index == tail_);
     }
   }
 
   RangeLock* locks_;
+  bool all_exclusive_;
   std::uint32_t first_ = 0;
   std::uint32_t count_ = 0;
   std::uint32_t head_ = Volume::kLocks;

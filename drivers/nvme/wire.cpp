@@ -50,6 +50,8 @@ const char* describe(Status status) {
       return "Unrecovered Read Error";
     case Status::disabled:
       return "the controllers were disabled";
+    case Status::bad_checksum:
+      return "the data does not match its checksum";
     case Status::bad_request:
       return "outside the volume or the buffer, or misaligned";
     case Status::read_only:

@@ -117,9 +117,10 @@ enum class Status : std::uint16_t {
   write_fault = 0x280,
   unrecovered_read_error = 0x281,
 
-  disabled = 0x1000,     ///< The host gave up and disabled the controllers. No DMA is pending.
-  bad_request = 0x1001,  ///< Outside the volume or the buffer, or misaligned. Nothing was sent.
-  read_only = 0x1002,    ///< The volume may not be changed. Nothing was sent.
+  disabled = 0x1000,      ///< The host has disabled the controllers. No DMA is pending.
+  bad_request = 0x1001,   ///< Outside the volume or the buffer, or misaligned. Nothing was sent.
+  read_only = 0x1002,     ///< The volume may not be changed. Nothing was sent.
+  bad_checksum = 0x1003,  ///< What was read is not what was written.
 };
 
 /// A completion queue entry.

@@ -18,6 +18,7 @@ class Endpoint;
 
 class NvmeController;
 struct ControllerConfig;
+struct Place;
 struct Thread;
 
 /// Stands between a controller and the bus. The controller's DMA goes through it.
@@ -60,6 +61,11 @@ class Probe {
   virtual void mapped(const std::string& drive, const gpu::Memory& memory,
                       nvme::DmaMapping& mapping) = 0;
   virtual void host_wrote(const void* start, std::size_t bytes) = 0;
+  /// A thread has issued a store to a register.
+  virtual void register_stored(Thread& thread, gpu::Register target, std::uint32_t value,
+                               const Place& place) = 0;
+  virtual void claimed_durable(Thread& thread, std::uint32_t drive, std::uint64_t lba,
+                               std::uint64_t blocks) = 0;
 
   // The rest are called only while `deep` is set.
   virtual void thread_started(Thread& thread) = 0;

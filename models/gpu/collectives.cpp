@@ -1,6 +1,7 @@
 // Barriers and warp operations. They touch no memory, so a thread need not wait for its turn to
 // arrive at one: all leave together, after the latest.
 
+#include "models/checks/inspector.hpp"
 #include "models/gpu/processor.hpp"
 
 namespace peerlane::models {
@@ -29,11 +30,14 @@ void Processor::release_barrier(Block& block) {
     *static_cast<gpu::Votes*>(thread->answer) = votes;
     unpark(*thread, latest + config_.barrier);
   }
+  if (Inspector* inspector = block.at_barrier.front()->inspector)
+    inspector->ordering().meet(block.at_barrier);
   block.at_barrier.clear();
 }
 
-gpu::Lanes Processor::gather(Thread& thread, std::uint32_t mask, std::uint64_t value) {
+gpu::Lanes Processor::gather(Thread& thread, std::uint32_t mask, std::uint64_t value, bool orders) {
   gpu::Lanes lanes;
+  thread.orders_lanes = orders;
   thread.lane_mask = mask | 1U << thread.coordinates.lane;
   thread.offered = value;
   thread.answer = &lanes;
@@ -65,6 +69,14 @@ void Processor::release_lanes(Warp& warp, std::uint32_t mask) {
     if (!takes_part(thread)) continue;
     *static_cast<gpu::Lanes*>(thread->answer) = lanes;
     unpark(*thread, latest + (thread->unmetered == 0 ? config_.warp_operation : Time{}));
+  }
+  if (Inspector* inspector = warp.gathering.front()->inspector) {
+    // Votes and shuffles order no memory.
+    std::vector<Thread*> met;
+    for (Thread* thread : warp.gathering) {
+      if (takes_part(thread) && thread->orders_lanes) met.push_back(thread);
+    }
+    inspector->ordering().meet(met);
   }
   std::erase_if(warp.gathering, takes_part);
   warp.gathered &= ~mask;

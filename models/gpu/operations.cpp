@@ -1,5 +1,9 @@
 // What a thread's memory operations and waits do, and what they cost it.
 
+#include <optional>
+
+#include "drivers/gpu/pages.hpp"
+#include "models/checks/inspector.hpp"
 #include "models/gpu/processor.hpp"
 
 namespace peerlane::models {
@@ -8,6 +12,24 @@ using gpu::Order;
 using gpu::Scope;
 using gpu::Woken;
 using gpu::hooks::Access;
+
+namespace {
+
+/// Null when the thread's operations are not followed.
+Inspector* inspector_of(const Thread& thread) {
+  return thread.unmetered == 0 ? thread.inspector : nullptr;
+}
+
+void acquire_seen(Thread& thread, const gpu::Watch& watch) {
+  if (Inspector* inspector = inspector_of(thread); inspector != nullptr && !thread.spin.parked())
+    inspector->satisfied(thread, watch);
+}
+
+gpu::Watch cancellation(const std::uint64_t* word) {
+  return gpu::differs(*word, 0, Scope::system);
+}
+
+}  // namespace
 
 Time Processor::load_time(const void* word, Scope scope) const {
   return scope == Scope::system && host_memory_.holds(word) ? config_.host_load : config_.load;
@@ -40,17 +62,21 @@ void Processor::begin_access(Thread& thread, const Access& access) {
 }
 
 std::uint64_t Processor::load(Thread& thread, const Access& access) {
-  if (thread.unmetered == 0) {
-    catch_up(thread);
-    thread.clock += load_time(access.word, access.scope);
-  }
-  return read_word(access.word, access.size);
+  if (thread.unmetered != 0) return read_word(access.word, access.size);
+  catch_up(thread);
+  thread.clock += load_time(access.word, access.scope);
+  if (thread.inspector != nullptr) thread.inspector->atomic_read(thread, access, thread.place());
+  const std::uint64_t value = read_word(access.word, access.size);
+  thread.spin.saw(access.word, access.size, value, access.scope, thread.clock);
+  return value;
 }
 
 void Processor::store(Thread& thread, const Access& access, std::uint64_t value) {
   if (thread.unmetered == 0) {
     begin_access(thread, access);
     thread.clock += config_.store;
+    if (thread.inspector != nullptr)
+      thread.inspector->atomic_write(thread, access, thread.place(), false);
   }
   write_word(access.word, access.size, value);
   watches_.written(access.word, access.size);
@@ -64,19 +90,61 @@ std::uint64_t Processor::modify(Thread& thread, const Access& access, Change cha
         atomic_delay(access.word) + std::max(config_.atomic, load_time(access.word, access.scope));
   }
   const std::uint64_t old = read_word(access.word, access.size);
-  write_word(access.word, access.size, change(old));
-  watches_.written(access.word, access.size);
+  const std::optional<std::uint64_t> value = change(old);
+  if (Inspector* inspector = inspector_of(thread)) {
+    if (value) inspector->atomic_write(thread, access, thread.place(), true);
+    if (!value) inspector->atomic_read(thread, access, thread.place());
+  }
+  if (value) write_word(access.word, access.size, *value);
+  if (read_word(access.word, access.size) == old && thread.unmetered == 0) {
+    thread.spin.saw(access.word, access.size, old, access.scope, thread.clock);
+  } else {
+    thread.spin.reset();
+    watches_.written(access.word, access.size);
+  }
   return old;
 }
 
+void Processor::volatile_access(Thread& thread, void* start, unsigned size, bool write,
+                                const std::byte* stack) {
+  if (thread.fiber.on_stack(start)) return;
+  // Whole aligned words are watched.
+  const unsigned watched = size == 8 ? 8 : 4;
+  const void* word =
+      reinterpret_cast<void*>(align_down(reinterpret_cast<std::uintptr_t>(start), 4));
+  if (!write && size <= 8) thread.spin.before(thread, word, stack);
+  thread.inspector->step(thread);
+  catch_up(thread);
+  const Access access{start, static_cast<std::uint8_t>(size), Order::relaxed, Scope::system,
+                      thread.site};
+  if (write) {
+    thread.clock += config_.store;
+    thread.spin.reset();
+    thread.inspector->expect_store(thread, start, size);
+    return thread.inspector->atomic_write(thread, access, thread.place(), false);
+  }
+  thread.clock += load_time(start, Scope::system);
+  thread.inspector->atomic_read(thread, access, thread.place());
+  thread.spin.saw(word, watched, read_word(word, watched), Scope::system, thread.clock);
+  if (size > 8) thread.spin.reset();
+}
+
 void Processor::fence(Thread& thread, Order order, Scope scope) {
-  if (thread.unmetered == 0 && order != Order::relaxed) thread.clock += fence_time(scope);
+  if (thread.unmetered != 0 || order == Order::relaxed) return;
+  thread.clock += fence_time(scope);
+  if (thread.inspector != nullptr) thread.inspector->fence(thread, order, scope);
 }
 
 void Processor::store_register(Thread& thread, gpu::Register target, std::uint32_t value) {
   catch_up(thread);
-  endpoint_.post(BusAddress{static_cast<std::uint64_t>(target)}, value);
+  post_register(thread, target, value, thread.place());
   thread.clock += config_.register_store;
+}
+
+void Processor::post_register(Thread& thread, gpu::Register target, std::uint32_t value,
+                              const Place& place) {
+  if (context_.probe != nullptr) context_.probe->register_stored(thread, target, value, place);
+  endpoint_.post(BusAddress{static_cast<std::uint64_t>(target)}, value);
 }
 
 /// A poller sees a change half a poll later on average, and the answer takes half a load to return.
@@ -89,13 +157,18 @@ Woken Processor::wait(Thread& thread, const gpu::Watch& first, const gpu::Watch&
                       const gpu::Limit& limit) {
   const bool metered = thread.unmetered == 0;
   if (metered) catch_up(thread);
-  if (limit.cancel != nullptr && *limit.cancel != 0) return Woken::cancelled;
+  if (limit.cancel != nullptr && *limit.cancel != 0) {
+    acquire_seen(thread, cancellation(limit.cancel));
+    return Woken::cancelled;
+  }
   if (WatchTable::test(first)) {
     if (metered) thread.clock += time_to_see(first);
+    acquire_seen(thread, first);
     return Woken::first;
   }
   if (second.word != nullptr && WatchTable::test(second)) {
     if (metered) thread.clock += load_time(first.word, first.scope) + time_to_see(second);
+    acquire_seen(thread, second);
     return Woken::second;
   }
 
@@ -118,6 +191,8 @@ void Processor::wake(Thread& thread, Woken why) {
   for (Thread::Waiter& waiter : thread.waiters) watches_.remove(waiter);
   thread.woken = why;
   const gpu::Watch& seen = thread.waiters[why == Woken::second ? 1 : 0].watch;
+  if (thread.inspector != nullptr && why != Woken::timed_out)
+    acquire_seen(thread, why == Woken::cancelled ? cancellation(thread.cancel) : seen);
   unpark(thread, events_.now() + (thread.unmetered == 0 ? time_to_see(seen) : Time{}));
 }
 
@@ -178,62 +253,97 @@ bool Processor::recheck_waits() {
 namespace peerlane::gpu::hooks {
 namespace {
 
-/// The calling thread, which is now at `site`.
-models::Thread& caller(Site site) {
-  models::current_thread->site = site;
-  return *models::current_thread;
-}
+using models::Spin;
+
+/// The calling thread, for the length of a hook.
+class Call {
+ public:
+  Call() : thread(*models::current_thread), processor(thread.processor) {
+    thread.in_hook = true;
+    if (thread.inspector != nullptr) thread.inspector->settle();
+  }
+  /// An operation at `site`, which a schedule may delay.
+  explicit Call(Site site) : Call() {
+    thread.site = site;
+    if (models::Inspector* inspector = models::inspector_of(thread)) inspector->step(thread);
+  }
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call() { thread.in_hook = false; }
+
+  /// For an operation that a loop which only waits cannot have.
+  [[nodiscard]] models::Thread& acting() const {
+    thread.spin.reset();
+    return thread;
+  }
+  [[nodiscard]] models::Thread& reading(const void* word, const std::byte* stack) const {
+    if (thread.unmetered == 0) thread.spin.before(thread, word, stack);
+    return thread;
+  }
+
+  models::Thread& thread;
+  models::Processor& processor;
+};
 
 }  // namespace
 
 std::uint64_t load(const Access& access) {
-  models::Thread& thread = caller(access.site);
-  return thread.processor.load(thread, access);
+  const Call call(access.site);
+  return call.processor.load(call.reading(access.word, Spin::stack_mark()), access);
 }
 
 void store(const Access& access, std::uint64_t value) {
-  models::Thread& thread = caller(access.site);
-  thread.processor.store(thread, access, value);
+  const Call call(access.site);
+  call.processor.store(call.acting(), access, value);
 }
 
 std::uint64_t update(const Access& access, Update kind, std::uint64_t operand) {
-  models::Thread& thread = caller(access.site);
-  return thread.processor.modify(thread, access,
-                                 [&](std::uint64_t old) { return updated(old, kind, operand); });
+  const Call call(access.site);
+  return call.processor.modify(call.reading(access.word, Spin::stack_mark()), access,
+                               [=](std::uint64_t old) { return updated(old, kind, operand); });
 }
 
 std::uint64_t compare_exchange(const Access& access, std::uint64_t expected,
                                std::uint64_t desired) {
-  models::Thread& thread = caller(access.site);
-  return thread.processor.modify(
-      thread, access, [&](std::uint64_t old) { return old == expected ? desired : old; });
+  const Call call(access.site);
+  return call.processor.modify(
+      call.reading(access.word, Spin::stack_mark()), access,
+      [=](std::uint64_t old) { return old == expected ? std::optional(desired) : std::nullopt; });
 }
 
 void fence(Order order, Scope scope, Site site) {
-  models::Thread& thread = caller(site);
-  thread.processor.fence(thread, order, scope);
+  const Call call(site);
+  call.processor.fence(call.thread, order, scope);
 }
 
 void store_register(Register target, std::uint32_t value, Site site) {
-  models::Thread& thread = caller(site);
-  thread.processor.store_register(thread, target, value);
+  const Call call(site);
+  call.processor.store_register(call.acting(), target, value);
 }
 
 Woken wait(const Watch& first, const Watch& second, const Limit& limit, Site site) {
-  models::Thread& thread = caller(site);
-  return thread.processor.wait(thread, first, second, limit);
+  const Call call(site);
+  return call.processor.wait(call.acting(), first, second, limit);
 }
 
 Nanoseconds now() {
-  models::Thread& thread = *models::current_thread;
+  const Call call;
+  call.thread.spin.read_clock();
   // What a thread does unmetered after it has read the clock happens at that time.
-  if (thread.unmetered != 0) thread.processor.catch_up(thread);
-  return std::chrono::floor<Nanoseconds>(thread.clock);
+  if (call.thread.unmetered != 0) call.processor.catch_up(call.thread);
+  return std::chrono::floor<Nanoseconds>(call.thread.clock);
 }
 
 void sleep_until(Nanoseconds time) {
-  models::Thread& thread = *models::current_thread;
-  thread.processor.sleep_until(thread, models::to_time(time));
+  const Call call;
+  call.processor.sleep_until(call.thread, models::to_time(time));
+}
+
+void sleep_for(Nanoseconds time) {
+  const Call call;
+  if (models::Inspector* inspector = models::inspector_of(call.thread))
+    inspector->step(call.thread);
+  call.processor.sleep_until(call.thread, call.thread.clock + time);
 }
 
 void wake_host() {
@@ -241,7 +351,7 @@ void wake_host() {
 }
 
 void begin_unmetered() {
-  ++models::current_thread->unmetered;
+  ++Call().acting().unmetered;
 }
 
 void end_unmetered() {
@@ -249,18 +359,55 @@ void end_unmetered() {
 }
 
 Votes barrier(bool vote, Site site) {
-  models::Thread& thread = caller(site);
-  return thread.processor.barrier(thread, vote);
+  const Call call(site);
+  return call.processor.barrier(call.acting(), vote);
 }
 
 Lanes gather(std::uint32_t mask, std::uint64_t value, Site site) {
-  models::Thread& thread = caller(site);
-  return thread.processor.gather(thread, mask, value);
+  const Call call(site);
+  return call.processor.gather(call.acting(), mask, value, false);
+}
+
+void sync_lanes(std::uint32_t mask, Site site) {
+  const Call call(site);
+  call.processor.gather(call.acting(), mask, 0, true);
 }
 
 std::uint32_t active_lanes(Site site) {
-  models::Thread& thread = caller(site);
-  return thread.processor.active_lanes(thread);
+  const Call call(site);
+  return call.processor.active_lanes(call.acting());
+}
+
+void* shared_memory(const void* declaration, std::size_t bytes) {
+  const Call call;
+  models::Block& block = *call.thread.block;
+  const std::pair owner{block.run->number, call.thread.index() / block.run->threads.count()};
+  if (std::exchange(block.shared_owner, owner) != owner) block.shared.clear();
+  for (const auto& [key, memory] : block.shared) {
+    if (key == declaration) return memory.get();
+  }
+  const auto& memory = block.shared.emplace_back(declaration, make_shared_memory(bytes)).second;
+  if (call.thread.inspector != nullptr) call.thread.inspector->allocated(memory, bytes, false);
+  return memory.get();
+}
+
+void violation(const char* rule, const char* message, Site site) {
+  const Call call;
+  call.thread.site = site;
+  call.processor.context().violation(rule, message);
+}
+
+void reached(const char* name) {
+  const Call call;
+  if (call.thread.inspector != nullptr)
+    call.thread.inspector->journal().reach(std::string("path.") + name);
+}
+
+void durable(std::uint32_t drive, std::uint64_t lba, std::uint64_t blocks, Site site) {
+  const Call call;
+  call.thread.site = site;
+  if (models::Probe* probe = call.processor.context().probe)
+    probe->claimed_durable(call.thread, drive, lba, blocks);
 }
 
 }  // namespace peerlane::gpu::hooks

@@ -100,6 +100,7 @@ void Processor::start_block(KernelRun& run, std::uint32_t multiprocessor) {
     thread.coordinates = {run.threads.position(i), run.blocks.position(number), run.threads,
                           run.blocks, i % gpu::kWarpSize};
     thread.block = &block;
+    thread.spin.reset();
     thread.warp = &block.warps[i / gpu::kWarpSize];
     thread.warp->live |= 1U << thread.coordinates.lane;
     thread.rank = EventQueue::kLateRank | mix(mix(rank_seed_ + run.number) + index) >> 2;
@@ -197,19 +198,18 @@ std::string Processor::describe_waits() const {
     std::uint64_t threads = 0;
     std::uint64_t first = ~std::uint64_t{0};
   };
-  std::map<std::pair<std::string, int>, Group> groups;
+  std::map<std::string, Group> groups;
   for (const auto& thread : threads_.all()) {
     if (thread->state == Thread::State::idle) continue;
-    Group& group = groups[{thread->site.file, thread->site.line}];
+    Group& group = groups[thread->place().text()];
     ++group.threads;
     group.first = std::min(group.first, thread->index());
   }
   std::string text;
   for (const auto& [site, group] : groups) {
     text += fmt::format(
-        "{}thread {}{} at {}:{}", text.empty() ? "" : "; ", group.first,
-        group.threads == 1 ? " waits" : fmt::format(" and {} more wait", group.threads - 1),
-        site.first, site.second);
+        "{}thread {}{} at {}", text.empty() ? "" : "; ", group.first,
+        group.threads == 1 ? " waits" : fmt::format(" and {} more wait", group.threads - 1), site);
   }
   if (running() && runs_.front().started_blocks < runs_.front().blocks.count()) {
     text += fmt::format("; {} blocks are not resident",

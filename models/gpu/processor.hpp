@@ -52,6 +52,11 @@ class Processor {
   std::uint64_t modify(Thread& thread, const gpu::hooks::Access& access, Change change);
   void fence(Thread& thread, gpu::Order order, gpu::Scope scope);
   void store_register(Thread& thread, gpu::Register target, std::uint32_t value);
+  /// The same, for a thread whose turn it is.
+  void post_register(Thread& thread, gpu::Register target, std::uint32_t value, const Place& place);
+  /// Before a volatile load or store of the checking build, which the kernel then makes itself.
+  void volatile_access(Thread& thread, void* start, unsigned size, bool write,
+                       const std::byte* stack);
   gpu::Woken wait(Thread& thread, const gpu::Watch& first, const gpu::Watch& second,
                   const gpu::Limit& limit);
   void sleep_until(Thread& thread, Time time);
@@ -71,7 +76,7 @@ class Processor {
 
   // and collectives.cpp these.
   gpu::Votes barrier(Thread& thread, bool vote);
-  gpu::Lanes gather(Thread& thread, std::uint32_t mask, std::uint64_t value);
+  gpu::Lanes gather(Thread& thread, std::uint32_t mask, std::uint64_t value, bool orders);
   std::uint32_t active_lanes(Thread& thread);
 
  private:

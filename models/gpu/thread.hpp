@@ -6,13 +6,17 @@
 #include "drivers/gpu/fiber.hpp"
 #include "drivers/gpu/hooks.hpp"
 #include "drivers/gpu/kernel.hpp"
+#include "models/checks/origin.hpp"
 #include "models/core/meters.hpp"
+#include "models/gpu/spin.hpp"
 #include "models/gpu/watch_table.hpp"
 
 namespace peerlane::models {
 
+class Inspector;
 class Processor;
 struct Thread;
+struct ThreadOrder;
 
 /// One launch.
 struct KernelRun {
@@ -40,6 +44,10 @@ struct Block {
   std::uint32_t live = 0;
   std::vector<Warp> warps;
   std::vector<Thread*> at_barrier;
+  /// The variables of its shared memory, by declaration, and whose they are: the numbers of a
+  /// launch and of a block in it.
+  std::vector<std::pair<const void*, std::shared_ptr<std::byte>>> shared;
+  std::pair<std::uint64_t, std::uint64_t> shared_owner;
 };
 
 /// A CPU core. A thread keeps it until it waits.
@@ -66,6 +74,10 @@ struct Thread {
 
   /// Its rank in the grid.
   [[nodiscard]] std::uint64_t index() const;
+  /// Of its latest operation.
+  [[nodiscard]] Place place() const {
+    return site.line == 0 && code != nullptr ? Place(code) : Place(site);
+  }
 
   Processor& processor;
   gpu::Fiber fiber;
@@ -75,6 +87,8 @@ struct Thread {
   State state = State::idle;
   gpu::Woken woken = gpu::Woken::first;
   std::uint16_t unmetered = 0;
+  bool in_hook = false;
+  Inspector* inspector = nullptr;  ///< Null without ordering checks, as is `order`.
   Core* core = nullptr;
   Thread* next = nullptr;
   gpu::Coordinates coordinates;
@@ -90,8 +104,13 @@ struct Thread {
   Time poll_period{};            ///< One round of polls. Zero when it costs nothing.
   std::uint32_t host_polls = 0;  ///< Reads a second that it makes over the link.
   std::uint32_t lane_mask = 0;
+  bool orders_lanes = false;  ///< Its warp operation is __syncwarp.
   std::uint64_t offered = 0;  ///< To a barrier or a warp operation.
   void* answer = nullptr;     ///< Where that operation's result goes.
+
+  Spin spin;
+  ThreadOrder* order = nullptr;
+  const void* code = nullptr;  ///< The return address of its latest volatile access.
 };
 
 /// The thread whose fiber is running.

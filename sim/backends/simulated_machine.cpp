@@ -55,6 +55,7 @@ SimulatedMachine::SimulatedMachine(const RunOptions& options, const RigNeeds& ne
     models::pcie::Endpoint& endpoint = fabric_.add_endpoint(name, config.link, config.endpoint);
     const models::Drive& drive =
         drives_.emplace_back(simulation_, endpoint, config, contents_[drives_.size()]);
+    checker_.plug(drive.bar_address(), endpoint, config.link.lanes);
     functions_.emplace_back(*host_, fabric_.host(), name, drive.bar_address());
   }
   if (options.path == "gpu") check_peer_traffic();

@@ -3,6 +3,7 @@
 #include <deque>
 #include <memory>
 
+#include "models/checks/checker.hpp"
 #include "models/gpu/copy_engines.hpp"
 #include "models/host/model_host.hpp"
 #include "models/pcie/fabric.hpp"
@@ -31,6 +32,7 @@ class SimulatedMachine : public Rig {
 
   [[nodiscard]] models::Simulation& simulation() { return simulation_; }
   [[nodiscard]] models::Context& context() { return simulation_.context(); }
+  [[nodiscard]] models::Checker& checker() { return checker_; }
   [[nodiscard]] models::pcie::Fabric& fabric() { return fabric_; }
   [[nodiscard]] models::CopyEngines& copy_engines(std::size_t gpu) { return copiers_.at(gpu); }
   [[nodiscard]] models::BusMemory& gpu_memory(std::size_t gpu) { return gpu_memories_.at(gpu); }
@@ -45,6 +47,7 @@ class SimulatedMachine : public Rig {
   nvme::ArrayOptions array_ = config_.stack;
   bool cpu_;
   models::Simulation simulation_;
+  models::Checker checker_{context(), config_.checks, config_.faults};
   models::WatchTable watches_;
   models::pcie::Fabric fabric_;
   models::BusMemory host_memory_;

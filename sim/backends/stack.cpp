@@ -12,6 +12,8 @@ void with_array(Rig& rig, Result& result, const std::function<void(nvme::Array&)
     const Recorder recorder(rig.host(), rig.recording);
     array.set_journal(recorder.journal());
     use(array);
+    array.supervise();
+    result.notes.insert(result.notes.end(), array.resets().begin(), array.resets().end());
     if (!array.failure().empty()) result.error = array.failure();
     recorder.finish(result);
     array.shut_down();

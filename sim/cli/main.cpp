@@ -9,6 +9,7 @@ void add_app_commands(Command& program);
 void add_gds_commands(Command& program);
 void add_compare_command(Command& program);
 void add_doctor_command(Command& program);
+void add_verify_command(Command& program);
 void add_systems_command(Command& program);
 void add_validate_command(Command& program);
 void add_probe_command(Command& program);
@@ -28,6 +29,7 @@ int main(int argc, char** argv) {
     add_gds_commands(program);
     add_compare_command(program);
     add_doctor_command(program);
+    add_verify_command(program);
     add_systems_command(program);
     add_validate_command(program);
     add_probe_command(program);

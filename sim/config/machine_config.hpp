@@ -7,6 +7,8 @@
 
 #include "drivers/nvme/array_options.hpp"
 #include "drivers/nvme/discipline.hpp"
+#include "models/checks/config.hpp"
+#include "models/faults/config.hpp"
 #include "models/host/config.hpp"
 #include "models/host/software.hpp"
 #include "models/net/config.hpp"
@@ -44,6 +46,8 @@ struct MachineConfig {
   nvme::ArrayOptions stack;
   nvme::Discipline discipline = nvme::Discipline::shared;
   gpu::Location cpu_buffers = gpu::Location::host;
+  models::ChecksConfig checks;
+  models::FaultsConfig faults;
   models::KernelConfig kernel;
   models::CufileConfig cufile;
   models::net::NetworkConfig network;

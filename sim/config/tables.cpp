@@ -36,6 +36,17 @@ void declare_stack(Parameters& parameters, nvme::ArrayOptions& stack) {
                     stack.sq_location, {"gpu", "host"});
   parameters.choice({"completion_queues", assumed, "Whose memory holds them."}, stack.cq_location,
                     {"gpu", "host"});
+  parameters.count({"retries", assumed, "Of a request that fails with a transient status."},
+                   stack.retries, 0, 100);
+  parameters.count({"resets", assumed, "Of the controllers, after time-outs, before it gives up."},
+                   stack.resets, 0, 16);
+  parameters.choice({"extra_read", assumed,
+                     "A shared extra read after each read. With auto, on a GPU that may show peer "
+                     "writes late."},
+                    stack.extra_read, {"auto", "on", "off"});
+  parameters.flag(
+      {"checksums", assumed, "Checks each block that is read against what was last written to it."},
+      stack.checksums);
 }
 
 void add_ssd(MachineConfig& machine, const std::string& name, const std::string& media,
@@ -131,12 +142,19 @@ const std::vector<TableKind>& table_kinds() {
                             "Whose memory holds the payload on the path cpu."},
                            machine.cpu_buffers, {"gpu", "host"});
        }},
+      {"checks", "What the simulator checks, and how it varies the order of threads.", 0, 0,
+       add_single<&MachineConfig::checks>},
+      {"faults", "When simulated drives misbehave.", 0, 0, add_single<&MachineConfig::faults>},
   };
   return kinds;
 }
 
 void check_machine(MachineConfig& machine) {
   order_switches(machine);
+  std::vector<std::string> targets{"all"};
+  for (const auto& ssd : machine.ssds) targets.push_back(ssd.name);
+  if (std::count(targets.begin(), targets.end(), machine.faults.drive) == 0)
+    refuse_value(machine, "faults", "drive", "expected " + models::alternatives(targets));
   for (const auto& [name, ssd] : machine.ssds) {
     if (ssd.controller.namespace_blocks() == 0)
       refuse_value(machine, name, "namespaces",

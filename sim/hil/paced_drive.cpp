@@ -3,11 +3,24 @@
 #include <utility>
 
 #include "drivers/nvme/registers.hpp"
+#include "models/faults/injector.hpp"
 
 namespace peerlane::sim {
+namespace {
+
+std::unique_ptr<models::Checker> make_faults(models::Context& context,
+                                             const PacedDrive::Site& site) {
+  static const models::ChecksConfig checks{.watchdog = {}};
+  if (!models::Injector::wanted(site.machine.faults, site.machine.ssds[site.index].name))
+    return nullptr;
+  return std::make_unique<models::Checker>(context, checks, site.machine.faults);
+}
+
+}  // namespace
 
 PacedDrive::PacedDrive(const Site& site)
     : context_(site.seed),
+      faults_(make_faults(context_, site)),
       port_(
           context_, site.machine.ssds[site.index].name,
           {models::pcie::packet_rate(site.machine.pcie, site.machine.ssds[site.index].config.link),

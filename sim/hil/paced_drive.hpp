@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "models/checks/checker.hpp"
 #include "models/nvme/controller.hpp"
 #include "sim/config/machine_config.hpp"
 #include "sim/hil/host_port.hpp"
@@ -53,6 +54,7 @@ class PacedDrive : public nvme::PciFunction {
 
   std::chrono::steady_clock::time_point power_on_ = std::chrono::steady_clock::now();
   models::Context context_;
+  std::unique_ptr<models::Checker> faults_;  ///< Null without any, since it costs real time.
   HostPort port_;
   models::NvmeController controller_;
   gpu::Memory bar_;

@@ -99,6 +99,9 @@ Fields fields_of(const Result& result) {
              item("rule", finding.rule);
              item("message", finding.message);
              if (finding.seconds) item("seconds", *finding.seconds);
+             if (!finding.thread.empty()) item("thread", finding.thread);
+             if (!finding.source.empty()) item("source", finding.source);
+             if (!finding.events.empty()) item("events", finding.events);
            });
   add("bottleneck.resource", result.bottleneck.resource);
   add("bottleneck.utilization", result.bottleneck.utilization);

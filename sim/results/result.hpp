@@ -62,6 +62,9 @@ struct Finding {
   std::string rule;
   std::string message;
   std::optional<double> seconds;  ///< When, in the models' time.
+  std::string thread;             ///< Who broke it. Like the next two, empty when not known.
+  std::string source;
+  std::vector<std::string> events;
 };
 
 struct Resource {

@@ -129,6 +129,34 @@ std::string verdict_of(const Result& result) {
       format_size(verified), format_size(read));
 }
 
+std::string headline_of(const Finding& finding) {
+  std::string text = finding.rule;
+  if (finding.seconds) text += " at " + models::format_seconds(*finding.seconds);
+  if (!finding.thread.empty()) text += ", by " + finding.thread;
+  if (!finding.source.empty()) text += " at " + finding.source;
+  return text + ": " + finding.message;
+}
+
+std::string shell_command(const std::vector<std::string>& words) {
+  std::string text;
+  for (const std::string& word : words) {
+    if (!text.empty()) text += ' ';
+    const bool plain = !word.empty() && std::all_of(word.begin(), word.end(), [](char letter) {
+      return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
+             std::string_view("%+,-./:=_").find(letter) != std::string_view::npos;
+    });
+    if (plain) {
+      text += word;
+      continue;
+    }
+    text += '\'';
+    for (const char letter : word)
+      text += letter == '\'' ? std::string("'\\''") : std::string{letter};
+    text += '\'';
+  }
+  return text;
+}
+
 std::string summary_of(const Result& result) {
   std::string text = labelled("Workload", result.workload);
   text += labelled("Machine", fmt::format("{}; {}, path {}, seed {}", result.system,
@@ -144,9 +172,10 @@ std::string summary_of(const Result& result) {
   for (const auto& [label, line] : result.lines) text += labelled(label, line);
   for (const std::string& note : result.notes) text += labelled("Note", note);
   for (const Finding& finding : result.checks.violations) {
-    const std::string when =
-        finding.seconds ? " at " + models::format_seconds(*finding.seconds) : "";
-    text += labelled("Violation", finding.rule + when + ": " + finding.message);
+    text += labelled("Violation", headline_of(finding));
+    if (&finding != &result.checks.violations.front() || finding.events.empty()) continue;
+    for (const std::string& event : finding.events) text += labelled("", event);
+    if (!result.command.empty()) text += "Reproduce with: " + shell_command(result.command) + "\n";
   }
   for (const Expectation& one : result.expectations) {
     text += labelled(one.met ? "Met" : "Not met",

@@ -62,8 +62,9 @@ void Usage::report(double seconds, Result& result) const {
 
 void report_violations(const models::Context& context, Result& result) {
   for (const models::Violation& violation : context.violations.kept()) {
-    result.checks.violations.push_back(
-        {violation.rule, violation.message, models::to_seconds(violation.time)});
+    result.checks.violations.push_back({violation.rule, violation.message,
+                                        models::to_seconds(violation.time), violation.thread,
+                                        violation.source, violation.events});
   }
   if (const std::uint64_t more = context.violations.count() - context.violations.kept().size();
       more != 0) {

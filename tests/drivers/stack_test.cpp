@@ -141,7 +141,8 @@ TEST(Stack, HandsAFailedStatusToTheCaller) {
 
 TEST(Stack, TimesOutWhenACompletionIsLost) {
   const sim::Result result = test::bench(
-      test::with_media<test::SilentMedia>(test::machine({"stack.timeout=10ms"})), {.ios = 1000});
+      test::with_media<test::SilentMedia>(test::machine({"stack.timeout=10ms", "stack.resets=0"})),
+      {.ios = 1000});
   EXPECT_THAT(result.error, testing::HasSubstr("ssd0 did not complete a command within 0.01 s"));
   EXPECT_EQ(result.total.failed, 1);
 }

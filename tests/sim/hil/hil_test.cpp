@@ -104,8 +104,9 @@ TEST_P(Hil, CatchesAWrongByteWhereThePayloadLands) {
 }
 
 TEST_P(Hil, EndsWhenACompletionIsLost) {
-  const Result result =
-      test::bench(test::with_media<test::SilentMedia>(rig({"stack.timeout=500ms"})), {.ios = 1000});
+  const Result result = test::bench(
+      test::with_media<test::SilentMedia>(rig({"stack.timeout=500ms", "stack.resets=0"})),
+      {.ios = 1000});
   EXPECT_THAT(result.error, HasSubstr("ssd0 did not complete a command"));
 }
 

@@ -1,0 +1,27 @@
+# The checking build, and the rewriting of sources. Users' projects include this file too.
+include(${CMAKE_CURRENT_LIST_DIR}/RewriteKernel.cmake)
+
+# Writes `output` from `source` now and whenever that changes, and sets `result` to its path.
+function(peerlane_rewritten result output source)
+  peerlane_rewrite_kernel(${source} ${output})
+  set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/RewriteKernel.cmake)
+  add_custom_command(OUTPUT ${output} DEPENDS ${source} ${script} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DINPUT=${source} -DOUTPUT=${output} -P ${script})
+  set(${result} ${output} PARENT_SCOPE)
+endfunction()
+
+# Makes the compiler announce each load and store of the target's kernels to the simulator. Under a
+# real sanitizer, which takes those calls for itself, only their atomics are checked.
+function(peerlane_use_checking_build target)
+  target_compile_definitions(${target} PRIVATE PEERLANE_BUILD_SIM PEERLANE_SIM_ONLY)
+  if(PEERLANE_SANITIZE OR CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
+    return()
+  endif()
+  target_compile_definitions(${target} PRIVATE PEERLANE_BUILD_CHECKED)
+  set(gcc --param=tsan-distinguish-volatile=1 --param=tsan-instrument-func-entry-exit=0
+          -U__SANITIZE_THREAD__ -Wno-tsan)
+  set(clang "SHELL:-mllvm -tsan-distinguish-volatile" "SHELL:-mllvm -tsan-instrument-func-entry-exit=0")
+  target_compile_options(${target} PRIVATE
+    -fsanitize=thread -fno-builtin -U_FORTIFY_SOURCE -fno-optimize-sibling-calls -g1
+    "$<IF:$<CXX_COMPILER_ID:GNU>,${gcc},${clang}>")
+endfunction()

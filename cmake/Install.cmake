@@ -1,0 +1,63 @@
+# Installs the program, the libraries, their headers and the CMake package.
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+# Installs the static libraries that the targets after `result` need, and sets `result` to their
+# link line. It names the system's libraries as they were found here, so users need not find them.
+function(peerlane_install_closure result)
+  set(pending ${ARGN})
+  set(seen "")
+  set(own "")
+  set(system "")
+  while(pending)
+    list(POP_FRONT pending item)
+    string(REGEX REPLACE "^\\$<LINK_ONLY:(.*)>$" "\\1" item "${item}")
+    if(item IN_LIST seen OR item MATCHES "^::@|^\\$<")
+      continue()
+    endif()
+    list(APPEND seen ${item})
+    if(item MATCHES "^PkgConfig::(.*)")
+      list(APPEND system ${${CMAKE_MATCH_1}_LDFLAGS})
+    elseif(NOT TARGET ${item})
+      if(NOT item MATCHES "::")
+        list(APPEND system ${item})
+      endif()
+    else()
+      get_target_property(type ${item} TYPE)
+      get_target_property(imported ${item} IMPORTED)
+      get_target_property(links ${item} INTERFACE_LINK_LIBRARIES)
+      if(links)
+        list(APPEND pending ${links})
+      endif()
+      if(imported AND NOT type STREQUAL INTERFACE_LIBRARY)
+        get_target_property(location ${item} LOCATION)
+        list(APPEND system ${location})
+      elseif(type STREQUAL STATIC_LIBRARY)
+        install(TARGETS ${item} ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR}/peerlane COMPONENT sdk)
+        list(APPEND own "\"\${peerlane_libraries}/lib${item}.a\"")
+      endif()
+    endif()
+  endwhile()
+  list(TRANSFORM system REPLACE "(.+)" "\"\\1\"")
+  list(JOIN own " " own)
+  list(JOIN system " " system)
+  set(${result} "-Wl,--start-group ${own} -Wl,--end-group ${system}" PARENT_SCOPE)
+endfunction()
+
+peerlane_install_closure(simulator_links peerlane_verify)
+peerlane_install_closure(drivers_links peerlane_cache peerlane_hw)
+# Whoever has built the program can install.
+add_dependencies(peerlane peerlane_hw)
+
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/peerlane)
+file(RELATIVE_PATH to_prefix /${package} /)
+configure_file(cmake/peerlane-config.cmake.in peerlane-config.cmake @ONLY)
+write_basic_package_version_file(peerlane-config-version.cmake COMPATIBILITY SameMinorVersion)
+
+install(TARGETS peerlane COMPONENT program)
+install(DIRECTORY drivers models sim traces DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/peerlane
+        COMPONENT sdk FILES_MATCHING REGEX "\\.h(pp)?$|/atomic$")
+install(FILES cmake/Checking.cmake cmake/Cuda.cmake cmake/RewriteKernel.cmake cmake/UserKernels.cmake
+              ${PROJECT_BINARY_DIR}/peerlane-config.cmake ${PROJECT_BINARY_DIR}/peerlane-config-version.cmake
+        DESTINATION ${package} COMPONENT sdk)
+install(DIRECTORY examples DESTINATION ${CMAKE_INSTALL_DATADIR}/peerlane COMPONENT sdk)

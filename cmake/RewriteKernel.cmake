@@ -1,0 +1,98 @@
+# Turns what only nvcc understands into C++, line for line. Builds run this file as a script:
+#   cmake -DINPUT=kernel.cu -DOUTPUT=kernel.cpp -P RewriteKernel.cmake
+
+cmake_policy(VERSION 3.25)
+
+# Sets `result` to the C++ for one declaration, which runs from __shared__ to its semicolon.
+function(peerlane_rewrite_shared result declaration is_extern)
+  string(REGEX REPLACE "^__shared__|;$" "" members "${declaration}")
+  set(names "${members}")
+  set(nested "\\[[^][]*\\]|<[^<>]*>|\\([^()]*\\)")
+  while(names MATCHES "${nested}")
+    string(REGEX REPLACE "${nested}" " " names "${names}")
+  endwhile()
+  if(names MATCHES "[^A-Za-z0-9_:,* \t\r\n]" OR NOT names MATCHES "[A-Za-z_]")
+    set(${result} "static_assert(false, \"Peerlane cannot rewrite this __shared__ declaration\");" PARENT_SCOPE)
+    return()
+  endif()
+  string(REGEX MATCHALL "[A-Za-z_][A-Za-z0-9_]*[ \t\r\n]*," names "${names},")
+  list(TRANSFORM names REPLACE "[ \t\r\n,]" "")
+  list(GET names 0 first)
+  set(type "PeerlaneShared_${first}")
+  set(code "static_assert(__builtin_FUNCTION()[0] != 0, \"declare __shared__ inside a function\");")
+  if(is_extern)
+    string(REGEX REPLACE "\\[[ \t]*\\]" "[1]" members "${members}")
+  endif()
+  string(APPEND code " struct ${type} {${members}; };")
+  foreach(name IN LISTS names)
+    if(is_extern)
+      string(APPEND code " auto* const ${name} = static_cast<std::decay_t<decltype(${type}::${name})>>("
+                         "::peerlane::gpu::builtins::dynamic_shared());")
+    else()
+      string(APPEND code " auto& ${name} = ::peerlane::gpu::builtins::shared<${type}>().${name};")
+    endif()
+  endforeach()
+  set(${result} "${code}" PARENT_SCOPE)
+endfunction()
+
+function(peerlane_rewrite_kernel input output)
+  file(READ "${input}" rest)
+  set(text "")
+  while(TRUE)
+    string(FIND "${rest}" "__shared__" at)
+    if(at EQUAL -1)
+      break()
+    endif()
+    string(SUBSTRING "${rest}" 0 ${at} before)
+    string(SUBSTRING "${rest}" ${at} -1 rest)
+    string(APPEND text "${before}")
+    # In a comment, a string or a macro it stays, and the compiler refuses what is left in code.
+    string(FIND "${text}" "/*" opened REVERSE)
+    string(FIND "${text}" "*/" closed REVERSE)
+    string(FIND "${text}" "\n" line_start REVERSE)
+    math(EXPR line_start "${line_start} + 1")
+    string(SUBSTRING "${text}" ${line_start} -1 line)
+    if(opened GREATER closed OR line MATCHES "//|\"|#" OR NOT rest MATCHES "^__shared__[ \t\r\n][^;]*;")
+      string(APPEND text "__shared__")
+      string(SUBSTRING "${rest}" 10 -1 rest)
+      continue()
+    endif()
+    set(declaration "${CMAKE_MATCH_0}")
+    string(LENGTH "${declaration}" length)
+    string(SUBSTRING "${rest}" ${length} -1 rest)
+    # Qualifiers may stand on either side.
+    string(REGEX MATCH "((extern|static|volatile|__device__|(alignas|__align__)\\([^()]*\\))[ \t]+)+$" leading "${line}")
+    string(LENGTH "${text}" length)
+    string(LENGTH "${leading}" cut)
+    math(EXPR length "${length} - ${cut}")
+    string(SUBSTRING "${text}" 0 ${length} text)
+    string(REPLACE "__shared__" "__shared__ ${leading}" declaration "${declaration}")
+    set(is_extern FALSE)
+    if(declaration MATCHES "[ \t]extern[ \t]")
+      set(is_extern TRUE)
+    endif()
+    string(REGEX REPLACE "[ \t](extern|static|__device__)[ \t]" " " declaration "${declaration}")
+    peerlane_rewrite_shared(code "${declaration}" ${is_extern})
+    string(APPEND text "${code}")
+  endwhile()
+  string(APPEND text "${rest}")
+
+  string(REGEX REPLACE
+    "([A-Za-z_:][A-Za-z0-9_:]*(<[^;<>]*>)?)[ \t]*<<<([^;]*)>>>"
+    "::peerlane::gpu::launcher([](auto... peerlane_arguments) { \\1(peerlane_arguments...); }, \\3)"
+    text "${text}")
+  string(REGEX REPLACE
+    "([ \t;{])((asm|__asm__)[ \t]*(volatile|__volatile__)?[ \t]*\\([ \t\r\n]*\"[^\"])"
+    "\\1_Pragma(\"GCC error \\\\\"inline PTX cannot run in the simulator\\\\\"\") \\2"
+    text "${text}")
+  # A byte-order mark is allowed only at the very start.
+  string(ASCII 239 187 191 mark)
+  string(REPLACE "${mark}" "" text "${text}")
+  file(WRITE "${output}.new" "#line 1 \"${input}\"\n${text}\n")
+  file(COPY_FILE "${output}.new" "${output}" ONLY_IF_DIFFERENT)
+endfunction()
+
+if(CMAKE_SCRIPT_MODE_FILE STREQUAL CMAKE_CURRENT_LIST_FILE)
+  peerlane_rewrite_kernel("${INPUT}" "${OUTPUT}")
+  file(TOUCH "${OUTPUT}")
+endif()

@@ -1,0 +1,38 @@
+#pragma once
+
+// What a kernel can tell the checkers. Outside the simulator these do nothing.
+
+#include "drivers/gpu/device.hpp"
+
+namespace peerlane::gpu {
+inline namespace PEERLANE_BUILD {
+namespace check {
+
+#ifdef PEERLANE_BUILD_SIM
+
+/// Reports a violation of `rule` at the caller's line unless the condition holds.
+inline void that(bool holds, const char* rule, const char* message, Site site = Site::here()) {
+  if (!holds) hooks::violation(rule, message, site);
+}
+/// Counts a rare path, which `peerlane verify` lists as "path.NAME".
+inline void reached(const char* name) {
+  hooks::reached(name);
+}
+/// The caller now relies on the completed writes to those blocks surviving a loss of power.
+inline void durable(std::uint32_t drive, std::uint64_t lba, std::uint64_t blocks,
+                    Site site = Site::here()) {
+  hooks::durable(drive, lba, blocks, site);
+}
+
+#else
+
+PEERLANE_DEVICE inline void that(bool /*holds*/, const char* /*rule*/, const char* /*message*/) {}
+PEERLANE_DEVICE inline void reached(const char* /*name*/) {}
+PEERLANE_DEVICE inline void durable(std::uint32_t /*drive*/, std::uint64_t /*lba*/,
+                                    std::uint64_t /*blocks*/) {}
+
+#endif
+
+}  // namespace check
+}  // namespace PEERLANE_BUILD
+}  // namespace peerlane::gpu

@@ -1,0 +1,3 @@
+#pragma once
+
+#include "drivers/gpu/compat/cuda_runtime.h"

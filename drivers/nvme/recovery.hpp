@@ -1,0 +1,109 @@
+#pragma once
+
+// What a thread does off the fast path: it follows a controller reset, waits for late peer writes,
+// and keeps checksums.
+
+#include "drivers/nvme/queue.hpp"
+
+namespace peerlane::nvme {
+inline namespace PEERLANE_BUILD {
+
+/// For a thread that got Status::disabled in that life. Returns whether the next life has begun,
+/// or false when the host has given up.
+PEERLANE_OUTLINED inline bool outlive(const Volume& volume, std::uint32_t number) {
+  Life& life = volume.lives[number];
+  const std::uint32_t count = volume.drives * volume.queues_per_drive;
+  const gpu::Watch verdict = gpu::differs(life.verdict, 0, gpu::Scope::system);
+  while (gpu::wait(verdict, gpu::claim(life.closer)) == gpu::Woken::second) {
+    // These locks are never given back, so no doorbell of this life can reach the next.
+    for (std::uint32_t i = 0; i < count; ++i) {
+      QueuePair& queue = volume.queues[number * count + i];
+      gpu::wait(gpu::claim(queue.ringer));
+      gpu::wait(gpu::claim(queue.reaper));
+    }
+    gpu::store(*life.closed, 1, gpu::Order::release, gpu::Scope::system);
+    gpu::wake_host();
+  }
+  return gpu::load(life.verdict, gpu::Order::relaxed, gpu::Scope::system) == Life::kRestarted;
+}
+
+/// Whether the same command may succeed when it is sent again.
+PEERLANE_DEVICE inline bool transient(Status status) {
+  return status == Status::internal_error || status == Status::data_transfer_error ||
+         status == Status::abort_requested || status == Status::bad_checksum;
+}
+
+/// Returns once the data of the reads that this thread has seen complete on `queue` is visible.
+///
+/// The drive's fetch of a later command is a read of GPU memory, which pushes its earlier writes
+/// ahead of it. One thread sends such a command, `extra`, for all that wait.
+PEERLANE_DEVICE inline Status await_peer_writes(QueuePair& queue, const Command& extra) {
+  using gpu::Order;
+  using gpu::Scope;
+  const std::uint64_t needed = gpu::load(queue.tickets, Order::relaxed, Scope::device) + 1;
+  const gpu::Woken woken = gpu::wait(gpu::at_least(queue.pushed, needed, Scope::device),
+                                     gpu::claim(queue.pusher), gpu::Limit{queue.disabled});
+  if (woken != gpu::Woken::second)
+    return woken == gpu::Woken::first ? Status::success : Status::disabled;
+
+  const std::uint64_t covered = gpu::load(queue.tickets, Order::relaxed, Scope::device) + 1;
+  submit(queue, extra, queue.push);
+  // A command that failed was fetched all the same.
+  if (complete(queue, queue.push) == Status::disabled) return Status::disabled;
+  // Orders the payloads, acquired with that completion, before the stores that release the others.
+  gpu::fence(Order::release, Scope::device);
+  gpu::store(queue.pushed, covered, Order::relaxed, Scope::device);
+  gpu::store(queue.pusher, 0, Order::relaxed, Scope::device);
+  return Status::success;
+}
+
+/// The same for each drive that holds some of the range. `queue` is the caller's on the first
+/// drive. Returns false when the controllers have stopped.
+PEERLANE_OUTLINED inline bool await_data(const Volume& volume, std::uint32_t queue,
+                                         std::uint64_t offset, std::uint64_t length) {
+  const std::uint64_t first = offset / volume.stripe;
+  const std::uint64_t last = (offset + length - 1) / volume.stripe;
+  for (std::uint64_t stripe = first; stripe <= last && stripe - first < volume.drives; ++stripe) {
+    const std::uint32_t drive = stripe % volume.drives;
+    Command extra{.opc = static_cast<std::uint8_t>(IoOpcode::read)};
+    extra.set_range(Lba{volume.first_byte / volume.block_size}, 1);
+    volume.sink.describe(extra, drive, 0, volume.block_size);
+    if (await_peer_writes(volume.queues[drive * volume.queues_per_drive + queue], extra) !=
+        Status::success)
+      return false;
+  }
+  return true;
+}
+
+/// Never zero, which stands for a block without one. Blocks that differ in one bit get different
+/// sums, and so does the same data in a neighbouring block.
+PEERLANE_DEVICE inline std::uint64_t checksum(const std::byte* data, std::uint32_t bytes,
+                                              std::uint64_t block) {
+  const auto* words = reinterpret_cast<const std::uint32_t*>(data);
+  std::uint64_t sum = block;
+  for (std::uint32_t i = 0; i < bytes / 4; ++i) sum = mix(sum + kGolden + words[i]);
+  return sum == 0 ? 1 : sum;
+}
+
+/// Without a frame, the range's blocks have none from now on.
+PEERLANE_OUTLINED inline void set_checksums(const Volume& volume, std::uint64_t offset,
+                                            std::uint64_t length, const std::byte* frame) {
+  const std::uint32_t size = volume.block_size;
+  for (std::uint64_t first = offset / size, block = first; block * size < offset + length; ++block)
+    volume.checksums[block] =
+        frame == nullptr ? 0 : checksum(frame + (block - first) * size, size, block);
+}
+
+PEERLANE_OUTLINED inline bool matches_checksums(const Volume& volume, std::uint64_t offset,
+                                                std::uint64_t length, const std::byte* frame) {
+  const std::uint32_t size = volume.block_size;
+  for (std::uint64_t block = offset / size; block * size < offset + length;
+       ++block, frame += size) {
+    const std::uint64_t expected = volume.checksums[block];
+    if (expected != 0 && expected != checksum(frame, size, block)) return false;
+  }
+  return true;
+}
+
+}  // namespace PEERLANE_BUILD
+}  // namespace peerlane::nvme

@@ -1,0 +1,171 @@
+#include "models/checks/checker.hpp"
+
+#include <fmt/core.h>
+
+#include "drivers/errors.hpp"
+#include "models/checks/inspector.hpp"
+#include "models/core/units.hpp"
+#include "models/faults/injector.hpp"
+#include "models/nvme/controller.hpp"
+#include "models/pcie/endpoint.hpp"
+
+namespace peerlane::models {
+
+Checker::Checker(Context& context, const ChecksConfig& checks, const FaultsConfig& faults)
+    : context_(context),
+      checks_(checks),
+      faults_(faults),
+      journal_(context.events, checks.inspects()),
+      watchdog_(checks.watchdog) {
+  deep = checks.inspects();
+  if (deep) inspector_ = std::make_unique<Inspector>(context, checks, journal_);
+  context.probe = this;
+}
+
+Checker::~Checker() {
+  context_.probe = nullptr;
+}
+
+DriveTap& Checker::tap(NvmeController& controller, const std::string& name,
+                       const ControllerConfig& config, DmaPort& port) {
+  RingRules* rings = deep ? &inspector_->rings() : nullptr;
+  if (deep) rings->add_drive(config);
+  const DriveMonitor::Site site{context_, journal_, rings, controller, name, config, port};
+  bars_.emplace_back();
+  return *monitors_.emplace_back(Injector::wanted(faults_, name)
+                                     ? std::make_unique<Injector>(site, faults_)
+                                     : std::make_unique<DriveMonitor>(site));
+}
+
+std::uint32_t Checker::find_drive(const std::string& name) const {
+  std::uint32_t drive = 0;
+  while (drive < monitors_.size() && monitors_[drive]->site().name != name) ++drive;
+  return drive;
+}
+
+void Checker::plug(BusAddress bar, pcie::Endpoint& endpoint, std::uint32_t lanes) {
+  const std::uint32_t drive = find_drive(endpoint.name());
+  if (drive == monitors_.size()) return;
+  bars_[drive] = {bar, monitors_[drive]->site().controller.bar_size()};
+  monitors_[drive]->plug(endpoint, lanes);
+}
+
+std::byte* Checker::map_registers(std::size_t drive) {
+  if (!deep) throw InputError("registers can be mapped only with checks.level=ordering");
+  return inspector_->map_registers(bars_.at(drive).start, bars_[drive].bytes);
+}
+
+Time Checker::kernel_time() const {
+  return deep ? inspector_->kernel_time() : Time{};
+}
+
+std::set<std::string> Checker::weakenings() const {
+  return deep ? inspector_->ordering().weakenings() : std::set<std::string>{};
+}
+
+std::vector<Violation> Checker::violations() const {
+  std::vector<Violation> found;
+  bool halted = false;
+  for (const Violation& violation : context_.violations.kept()) {
+    if (!halted || violation.rule != "liveness.deadlock") found.push_back(violation);
+    halted = halted || (deep && checks_.halt) || violation.rule == "liveness.livelock";
+  }
+  return found;
+}
+
+void Checker::explain(Violation& violation) {
+  if (!violation.thread.empty()) return;
+  for (const auto& monitor : monitors_) {
+    if (monitor->explain(violation)) return;
+  }
+  violation.events = journal_.recent(Journal::kAny, Journal::kAny);
+  if (const Thread* thread = current_thread) {
+    const Origin origin{static_cast<std::uint32_t>(thread->index()), thread->place()};
+    violation.thread = origin.who();
+    violation.source = origin.place.text();
+  } else if (deep && violation.rule == "liveness.deadlock") {
+    for (std::string& wait : inspector_->describe_waits())
+      violation.events.push_back(std::move(wait));
+  }
+}
+
+void Checker::allocated(const gpu::Memory& memory) {
+  if (deep)
+    inspector_->allocated(memory.bytes, memory.size, memory.location == gpu::Location::host);
+}
+
+void Checker::mapped(const std::string& drive, const gpu::Memory& memory,
+                     nvme::DmaMapping& mapping) {
+  if (memory.location == gpu::Location::device && in_bar_.insert(memory.bytes.get()).second) {
+    bar_used_ += align_up(memory.size, gpu::Memory::kAlignment);
+    if (bar_used_ > faults_.free_bar) {
+      journal_.reach("fault.free_bar");
+      throw DeviceError(
+          fmt::format("the GPU's BAR is exhausted: {} was free, and the mappings for {} need {}",
+                      format_size(faults_.free_bar), drive, format_size(bar_used_)));
+    }
+  }
+  if (const std::uint32_t index = find_drive(drive); deep && index < monitors_.size())
+    inspector_->rings().mapped(index, memory, mapping);
+}
+
+void Checker::host_wrote(const void* start, std::size_t bytes) {
+  if (deep) inspector_->host_wrote(start, bytes);
+}
+
+void Checker::register_stored(Thread& thread, gpu::Register target, std::uint32_t value,
+                              const Place& place) {
+  for (std::size_t drive = 0; drive < bars_.size(); ++drive) {
+    const std::uint64_t offset = static_cast<std::uint64_t>(target) - raw(bars_[drive].start);
+    if (offset >= bars_[drive].bytes) continue;
+    return monitors_[drive]->store_issued(
+        thread, {static_cast<std::uint32_t>(thread.index()), place}, offset, value);
+  }
+}
+
+void Checker::claimed_durable(Thread& thread, std::uint32_t drive, std::uint64_t lba,
+                              std::uint64_t blocks) {
+  if (!deep || drive >= monitors_.size()) return;
+  if (checks_.profile == ChecksConfig::Profile::strict ||
+      monitors_[drive]->site().controller.media().volatile_cache())
+    inspector_->rings().check_durable({thread.order->index, thread.place()}, drive, lba, blocks);
+}
+
+void Checker::thread_started(Thread& thread) {
+  inspector_->started(thread);
+}
+
+void Checker::thread_paused(Thread& thread) {
+  inspector_->paused(thread);
+}
+
+void Checker::dma_read(const std::string& requester, const std::byte* memory,
+                       std::span<std::byte> copy) {
+  if (const std::uint32_t drive = find_drive(requester); drive < monitors_.size())
+    inspector_->dma_read(drive, memory, copy);
+}
+
+void Checker::dma_write(const std::string& requester, std::byte* memory,
+                        std::span<const std::byte> data) {
+  if (const std::uint32_t drive = find_drive(requester); drive < monitors_.size())
+    inspector_->dma_write(drive, memory, data.size());
+}
+
+void Checker::sent(const Packets& packets) {
+  journal_.reach("rule.pcie");
+  const auto complain = [&](const char* rule, const std::string& why) {
+    context_.violation(
+        rule, fmt::format("{} sent {} packets for {} bytes at bus address {:#x}, {}",
+                          packets.sender, packets.count, packets.bytes, raw(packets.address), why));
+  };
+  if (packets.bytes > packets.count * packets.limit) {
+    complain(packets.read_request ? "pcie.read_request" : "pcie.payload",
+             fmt::format("and one may have {}", packets.limit));
+  }
+  if (divide_up(raw(packets.address) % (4 * kKiB) + packets.bytes, 4 * kKiB) > packets.count)
+    complain("pcie.boundary", "so one crosses a 4 KiB boundary");
+  if (packets.free_tags > packets.tags)
+    complain("pcie.tags", fmt::format("with more than its {} tags in use", packets.tags));
+}
+
+}  // namespace peerlane::models

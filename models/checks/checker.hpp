@@ -1,0 +1,79 @@
+#pragma once
+
+#include <memory>
+#include <set>
+
+#include "models/checks/config.hpp"
+#include "models/checks/journal.hpp"
+#include "models/checks/watchdog.hpp"
+#include "models/core/context.hpp"
+#include "models/faults/config.hpp"
+
+namespace peerlane::models {
+
+class DriveMonitor;
+class Inspector;
+
+/// The checkers and faults of one simulated machine. It makes itself the context's probe, so it is
+/// made before the models. The settings outlast it.
+class Checker : public Probe {
+ public:
+  Checker(Context& context, const ChecksConfig& checks, const FaultsConfig& faults);
+  Checker(const Checker&) = delete;
+  Checker& operator=(const Checker&) = delete;
+  ~Checker() override;
+
+  /// Says where a drive's registers lie, and what links it to the fabric.
+  void plug(BusAddress bar, pcie::Endpoint& endpoint, std::uint32_t lanes);
+  /// A drive's BAR 0 as memory, for kernels of the checking build that ring through a pointer.
+  std::byte* map_registers(std::size_t drive);
+
+  /// How long threads have been running.
+  [[nodiscard]] Time kernel_time() const;
+  /// That, and these two, are empty without ordering checks.
+  [[nodiscard]] const Coverage& coverage() const { return journal_.coverage(); }
+  [[nodiscard]] std::set<std::string> weakenings() const;
+  /// The violations, less the deadlock in which a halted run ends.
+  [[nodiscard]] std::vector<Violation> violations() const;
+
+  DriveTap& tap(NvmeController& controller, const std::string& name, const ControllerConfig& config,
+                DmaPort& port) override;
+  void explain(Violation& violation) override;
+  void allocated(const gpu::Memory& memory) override;
+  void mapped(const std::string& drive, const gpu::Memory& memory,
+              nvme::DmaMapping& mapping) override;
+  void host_wrote(const void* start, std::size_t bytes) override;
+  void register_stored(Thread& thread, gpu::Register target, std::uint32_t value,
+                       const Place& place) override;
+  void claimed_durable(Thread& thread, std::uint32_t drive, std::uint64_t lba,
+                       std::uint64_t blocks) override;
+  void thread_started(Thread& thread) override;
+  void thread_paused(Thread& thread) override;
+  void dma_read(const std::string& requester, const std::byte* memory,
+                std::span<std::byte> copy) override;
+  void dma_write(const std::string& requester, std::byte* memory,
+                 std::span<const std::byte> data) override;
+  void sent(const Packets& packets) override;
+
+ private:
+  struct Bar {
+    BusAddress start{};
+    std::uint64_t bytes = 0;
+  };
+
+  /// The number of drives for a device that is none.
+  [[nodiscard]] std::uint32_t find_drive(const std::string& name) const;
+
+  Context& context_;
+  const ChecksConfig& checks_;
+  const FaultsConfig& faults_;
+  Journal journal_;
+  Watchdog watchdog_;
+  std::unique_ptr<Inspector> inspector_;
+  std::vector<std::unique_ptr<DriveMonitor>> monitors_;
+  std::vector<Bar> bars_;
+  std::set<const void*> in_bar_;
+  std::uint64_t bar_used_ = 0;
+};
+
+}  // namespace peerlane::models

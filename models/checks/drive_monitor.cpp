@@ -1,0 +1,290 @@
+#include "models/checks/drive_monitor.hpp"
+
+#include <fmt/core.h>
+
+#include <cstring>
+
+#include "drivers/nvme/registers.hpp"
+#include "models/checks/ring_rules.hpp"
+
+namespace peerlane::models {
+namespace {
+
+using nvme::Status;
+
+std::uint32_t ahead(std::uint32_t from, std::uint32_t to, std::uint32_t entries) {
+  return to >= from ? to - from : to + entries - from;
+}
+
+/// The rule that a command with this status broke. Null for what is no fault of the command's.
+const char* rule_of(Status status, bool admin) {
+  switch (status) {
+    case Status::lba_out_of_range:
+      return "command.range";
+    case Status::prp_offset_invalid:
+      return admin ? "queue.base" : "command.prp";
+    case Status::invalid_queue_identifier:
+      return "queue.id";
+    case Status::invalid_queue_size:
+      return "queue.size";
+    case Status::completion_queue_invalid:
+    case Status::invalid_queue_deletion:
+      return "queue.order";
+    // A driver may probe for an admin command or a feature.
+    case Status::invalid_opcode:
+    case Status::invalid_field:
+    case Status::invalid_namespace:
+      return admin ? nullptr : "command.field";
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace
+
+void DriveMonitor::report(const char* rule, std::uint32_t queue, const Origin* origin,
+                          const std::string& what) {
+  Violation violation{rule, site_.name + ": " + what};
+  if (site_.context.violations.keeps(rule)) {
+    violation.thread = origin == nullptr ? site_.name : origin->who();
+    if (origin != nullptr) violation.source = origin->place.text();
+    violation.events = site_.journal.recent(index_, queue);
+  }
+  site_.context.report(std::move(violation));
+}
+
+bool DriveMonitor::explain(Violation& violation) const {
+  if (rung_at_ != site_.context.now() || !violation.message.starts_with(site_.name + ":"))
+    return false;
+  const Origin origin =
+      rung_ / 2 < queues_.size() ? queues_[rung_ / 2].ringer[rung_ % 2] : Origin{};
+  violation.thread = origin.who();
+  violation.source = origin.place.text();
+  violation.events = site_.journal.recent(index_, rung_ / 2);
+  return true;
+}
+
+void DriveMonitor::store_issued(Thread& thread, const Origin& origin, std::uint64_t offset,
+                                std::uint32_t value) {
+  if (offset < nvme::reg::kDoorbells) return;
+  const std::uint32_t doorbell =
+      (offset - nvme::reg::kDoorbells) >> (2 + site_.config.doorbell_stride);
+  queue_of(doorbell / 2).ringer[doorbell % 2] = origin;
+  site_.journal.doorbell(index_, doorbell / 2, doorbell % 2 != 0, value, origin);
+  if (site_.rings != nullptr) site_.rings->rung(thread, origin, index_, doorbell, value);
+}
+
+std::uint32_t DriveMonitor::register_read(std::uint64_t offset, std::uint32_t value) {
+  if (offset != nvme::reg::kCsts || enabled_) return value;
+  seen_stopped_ = nvme::csts::kRdy.of(value) == 0;
+  if (site_.rings != nullptr) site_.rings->seen_stopped(index_);
+  return value;
+}
+
+bool DriveMonitor::register_write(std::uint64_t offset, std::uint32_t value) {
+  namespace reg = nvme::reg;
+  if (offset >= reg::kDoorbells) {
+    site_.journal.reach("rule.doorbell");
+    rung_at_ = site_.context.now();
+    rung_ = (offset - reg::kDoorbells) >> (2 + site_.config.doorbell_stride);
+    if (rung_ / 2 >= queues_.size()) return true;
+    Queue& queue = queues_[rung_ / 2];
+    if (rung_ % 2 == 0 && value < queue.sq_entries) queue.sq_tail = value;
+    if (rung_ % 2 != 0 && value < queue.cq_entries &&
+        ahead(queue.cq_head, value, queue.cq_entries) <=
+            ahead(queue.cq_head, queue.cq_tail, queue.cq_entries)) {
+      queue.cq_head = value;
+    }
+    return true;
+  }
+  site_.journal.reach("rule.register");
+  rung_at_ = kNever;
+  if (offset / 4 >= written_.size()) return true;
+  const std::uint32_t before = std::exchange(written_[offset / 4], value);
+  if (offset == reg::kCc && nvme::cc::kEn.of(value) != 0 && nvme::cc::kEn.of(before) == 0) {
+    const auto address = [&](std::uint32_t at) {
+      return BusAddress{std::uint64_t{written_[at / 4 + 1]} << 32 | written_[at / 4]};
+    };
+    enabled_ = true;
+    seen_stopped_ = false;
+    create_cq(0, address(reg::kAcq), nvme::aqa::kAcqs.of(written_[reg::kAqa / 4]) + 1);
+    create_sq(0, address(reg::kAsq), nvme::aqa::kAsqs.of(written_[reg::kAqa / 4]) + 1, 0);
+  }
+  return true;
+}
+
+void DriveMonitor::create_sq(std::uint32_t id, BusAddress base, std::uint32_t entries,
+                             std::uint32_t cq) {
+  Queue& queue = queue_of(id);
+  queue.sq_entries = entries;
+  queue.sq_cq = cq;
+  queue.sq_tail = queue.sq_head = 0;
+  if (site_.rings != nullptr && id != 0) site_.rings->created(index_, 2 * id, base, entries);
+}
+
+void DriveMonitor::create_cq(std::uint32_t id, BusAddress base, std::uint32_t entries) {
+  Queue& queue = queue_of(id);
+  queue.cq_base = base;
+  queue.cq_entries = entries;
+  queue.cq_head = queue.cq_tail = 0;
+  queue.cq_phase = true;
+  if (site_.rings != nullptr && id != 0) site_.rings->created(index_, 2 * id + 1, base, entries);
+}
+
+void DriveMonitor::stopped() {
+  if (!enabled_) return;
+  enabled_ = false;
+  queues_.clear();
+  admin_.clear();
+  site_.journal.stopped(index_);
+  if (site_.rings != nullptr) site_.rings->stopped(index_);
+}
+
+bool DriveMonitor::admits(nvme::QueueId queue, const nvme::Command& command) {
+  const auto id = static_cast<std::uint32_t>(queue);
+  const auto cid = static_cast<std::uint32_t>(command.cid);
+  site_.journal.fetched(index_, id, command);
+  site_.journal.reach(id == 0 ? "rule.queue" : "rule.command");
+  if (id == 0) admin_.push_back(command);
+  Queue& source = queue_of(id);
+  if (cid >= source.flights.size()) source.flights.resize(cid + 1);
+  Flight& flight = source.flights[cid];
+  flight = {source.ringer[0], static_cast<std::uint64_t>(command.slba()), command.blocks(),
+            command.opc, static_cast<std::uint8_t>(flight.copies + 1)};
+  if (flight.copies != 1) {
+    report("command.id", id, &flight.ringer,
+           fmt::format("queue {} has two commands in flight with the id {}", id, cid));
+  }
+  return true;
+}
+
+void DriveMonitor::check_alive(const Dma& dma) {
+  if (!seen_stopped_) return;
+  report("dma.after_reset", Journal::kAny, nullptr,
+         fmt::format("it began DMA at bus address {:#x} after it had shown itself stopped",
+                     raw(dma.address)));
+}
+
+void DriveMonitor::read(const Dma& dma) {
+  check_alive(dma);
+  site_.port.read(dma);
+}
+
+std::span<std::byte> DriveMonitor::prepare_write(const Dma& dma) {
+  check_alive(dma);
+  writing_ = dma;
+  return writing_data_ = site_.port.prepare_write(dma);
+}
+
+void DriveMonitor::send() {
+  if (writing_.purpose == Dma::Purpose::completion) posted(writing_, writing_data_);
+  site_.port.send();
+}
+
+bool DriveMonitor::in_admin_queue(BusAddress address) const {
+  return !queues_.empty() &&
+         raw(address) - raw(queues_[0].cq_base) < queues_[0].cq_entries * sizeof(nvme::Completion);
+}
+
+void DriveMonitor::posted(const Dma& dma, std::span<const std::byte> data) {
+  site_.journal.reach("rule.completion");
+  if (data.size() != sizeof(nvme::Completion)) {
+    return report("completion.torn", Journal::kAny, nullptr,
+                  fmt::format("it wrote {} bytes of a completion, so the phase may not show last",
+                              data.size()));
+  }
+  nvme::Completion completion;
+  std::memcpy(&completion, data.data(), sizeof(completion));
+  const auto id = static_cast<std::uint32_t>(completion.sqid);
+  const nvme::CommandId cid = nvme::Completion::cid_of(completion.dw3);
+  site_.journal.completed(index_, id, completion.dw3);
+  std::vector<Flight>& flights = queue_of(id).flights;
+  if (static_cast<std::size_t>(cid) >= flights.size() ||
+      flights[static_cast<std::size_t>(cid)].copies == 0) {
+    return report("completion.unknown", id, nullptr,
+                  fmt::format("it completed command {} of queue {}, which is not in flight",
+                              static_cast<unsigned>(cid), id));
+  }
+  Flight& flight = flights[static_cast<std::size_t>(cid)];
+  --flight.copies;
+  const Status status = nvme::Completion::status_of(completion.dw3);
+  if (status != Status::success) check_status(id, cid, flight, status);
+  check_slot(dma, completion);
+  if (id == 0) return follow_admin(cid, status);
+  if (site_.rings != nullptr) site_.rings->completed(index_, id, cid, status);
+}
+
+void DriveMonitor::check_slot(const Dma& dma, const nvme::Completion& completion) {
+  const auto id = static_cast<std::uint32_t>(completion.sqid);
+  Queue& source = queues_[id];
+  Queue& queue = queues_[source.sq_cq];
+  if (queue.cq_entries == 0 || source.sq_entries == 0) return;
+  const auto complain = [&](const char* rule, const std::string& what) {
+    report(rule, id, nullptr,
+           fmt::format("the completion of command {} of queue {} {}", completion.dw3 & 0xffff, id,
+                       what));
+  };
+  if (dma.address != queue.cq_base + queue.cq_tail * sizeof(completion)) {
+    complain("completion.queue", fmt::format("did not go to slot {} of completion queue {}",
+                                             queue.cq_tail, source.sq_cq));
+  }
+  if (((completion.dw3 & nvme::Completion::kPhase) != 0) != queue.cq_phase)
+    complain("completion.phase", "has the phase of another lap");
+  if (completion.sqhd >= source.sq_entries ||
+      ahead(source.sq_head, completion.sqhd, source.sq_entries) >
+          ahead(source.sq_head, source.sq_tail, source.sq_entries)) {
+    complain("completion.head", fmt::format("gives the head as {}, not from {} to {}",
+                                            completion.sqhd, source.sq_head, source.sq_tail));
+  } else {
+    source.sq_head = completion.sqhd;
+  }
+  if (++queue.cq_tail == queue.cq_entries) {
+    queue.cq_tail = 0;
+    queue.cq_phase = !queue.cq_phase;
+    if (id != 0) site_.journal.reach("path.phase_flip");
+  }
+  if (queue.cq_tail == queue.cq_head) complain("completion.overflow", "went into a full queue");
+}
+
+void DriveMonitor::check_status(std::uint32_t queue, nvme::CommandId cid, const Flight& flight,
+                                Status status) {
+  const char* rule = rule_of(status, queue == 0);
+  if (rule == nullptr) return;
+  std::string why = nvme::describe(status);
+  const auto opcode = static_cast<nvme::IoOpcode>(flight.opcode);
+  if (status == Status::invalid_field &&
+      (opcode == nvme::IoOpcode::read || opcode == nvme::IoOpcode::write) &&
+      flight.blocks * site_.config.block_size > site_.config.max_transfer) {
+    rule = "command.length";
+    why = fmt::format("it moves more than {} bytes (MDTS)", site_.config.max_transfer);
+  }
+  report(rule, queue, &flight.ringer,
+         fmt::format("{} of queue {} was refused: {}",
+                     describe_command(queue == 0, flight.opcode, cid, flight.lba, flight.blocks),
+                     queue, why));
+}
+
+void DriveMonitor::follow_admin(nvme::CommandId cid, Status status) {
+  const auto found = std::find_if(admin_.begin(), admin_.end(),
+                                  [&](const nvme::Command& one) { return one.cid == cid; });
+  if (found == admin_.end()) return;
+  const nvme::Command command = *found;
+  admin_.erase(found);
+  if (status != Status::success) return;
+  const std::uint32_t id = command.cdw10 & 0xffff;
+  const std::uint32_t entries = (command.cdw10 >> 16) + 1;
+  switch (static_cast<nvme::AdminOpcode>(command.opc)) {
+    case nvme::AdminOpcode::create_cq:
+      return create_cq(id, command.prp1, entries);
+    case nvme::AdminOpcode::create_sq:
+      return create_sq(id, command.prp1, entries, command.cdw11 >> 16);
+    case nvme::AdminOpcode::delete_cq:
+      return create_cq(id, {}, 0);
+    case nvme::AdminOpcode::delete_sq:
+      return create_sq(id, {}, 0, 0);
+    default:
+      return;
+  }
+}
+
+}  // namespace peerlane::models

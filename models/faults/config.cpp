@@ -1,0 +1,56 @@
+#include "models/faults/config.hpp"
+
+#include "drivers/errors.hpp"
+#include "models/core/units.hpp"
+#include "models/core/words.hpp"
+
+namespace peerlane::models {
+namespace {
+
+constexpr const char* kTriggerForms =
+    "never, or a list of a share of commands (0.1%), command numbers (#500) and times (2ms)";
+
+}  // namespace
+
+Trigger Trigger::parse(std::string_view text) {
+  Trigger trigger{std::string(trimmed(text))};
+  if (lower_case(trigger.text) == "never") return trigger;
+  bool valid = !trigger.text.empty();
+  try {
+    for (const std::string& part : split(text, ',')) {
+      if (part.ends_with('%')) {
+        trigger.share = parse_number(trimmed(part.substr(0, part.size() - 1))) / 100;
+        valid = valid && trigger.share >= 0 && trigger.share <= 1;
+      } else if (part.starts_with('#')) {
+        valid = trigger.commands.emplace_back(parse_count(part.substr(1))) != 0 && valid;
+      } else {
+        trigger.times.push_back(parse_time(part));
+      }
+    }
+  } catch (const InputError&) {
+    valid = false;
+  }
+  if (!valid) throw InputError(std::string("expected ") + kTriggerForms);
+  return trigger;
+}
+
+void declare(Parameters& parameters, FaultsConfig& config) {
+  using enum Provenance;
+  for (std::size_t i = 0; i < kFaultKinds.size(); ++i) {
+    Trigger& trigger = config.triggers[i];
+    parameters.add(
+        {kFaultKinds[i].name, assumed, kFaultKinds[i].help}, "never, 0.1%, #500, 2ms or a list",
+        [&trigger](std::string_view text) { trigger = Trigger::parse(text); },
+        [&trigger] { return trigger.text; });
+  }
+  parameters.text({"drive", assumed, "The drive that faults strike, such as ssd1, or all."},
+                  config.drive);
+  parameters.count({"most", assumed, "Faults stop after this many on a drive."}, config.most, 0,
+                   1'000'000'000);
+  parameters.time({"delay", assumed, "How late a late completion is."}, config.delay, {}, 1h);
+  parameters.size({"free_bar", assumed,
+                   "How much GPU memory can be mapped for drives before the BAR is exhausted."},
+                  config.free_bar, 0, std::uint64_t{1} << 50);
+}
+
+}  // namespace peerlane::models

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "models/core/parameters.hpp"
+
+namespace peerlane::models {
+
+enum class Fault : std::uint8_t {
+  media_error,
+  status_error,
+  lost_command,
+  lost_completion,
+  late_completion,
+  reordered_completion,
+  stall,
+  fatal,
+  reset,
+  removal,
+  link_replay,
+  link_retrain,
+  iommu_fault,
+  memory_flip,
+  media_flip,
+};
+
+struct FaultKind {
+  const char* name;
+  const char* help;
+};
+
+/// In the order of Fault.
+inline constexpr std::array<FaultKind, 15> kFaultKinds{{
+    {"media_error", "A read or write fails with a media error."},
+    {"status_error", "A command fails with Internal Error, and may succeed if it is sent again."},
+    {"lost_command", "A command never completes, unless it is aborted."},
+    {"lost_completion", "A completion's write is dropped, which leaves a hole in its queue."},
+    {"late_completion", "A command waits for faults.delay before it runs."},
+    {"reordered_completion", "A command waits up to 50 us, so that later ones pass it."},
+    {"stall", "The controller runs no I/O command until it is reset."},
+    {"fatal", "The controller stops and sets CSTS.CFS."},
+    {"reset", "The controller resets itself and loses its queues."},
+    {"removal", "The drive leaves the bus for good."},
+    {"link_replay", "The drive's link sends nothing new for 5 us."},
+    {"link_retrain", "The drive's link is down for 1 ms, and comes back with half its lanes."},
+    {"iommu_fault", "The drive's next read of data or of a PRP list is refused."},
+    {"memory_flip", "A bit flips in the next data that the drive writes to memory."},
+    {"media_flip", "A bit flips in the next data that the drive stores."},
+}};
+
+/// When one kind of fault strikes. Each strikes as a drive fetches an I/O command.
+struct Trigger {
+  /// "never", or a list such as "0.1%, #500, 2ms". Throws InputError.
+  static Trigger parse(std::string_view text);
+
+  std::string text = "never";
+  double share = 0;                     ///< Of the commands, drawn from the seed.
+  std::vector<std::uint64_t> commands;  ///< A drive's I/O commands, counted from 1.
+  std::vector<Time> times;              ///< Since a drive's first I/O command.
+};
+
+struct FaultsConfig {
+  std::array<Trigger, kFaultKinds.size()> triggers;
+  std::string drive = "all";
+  std::uint32_t most = 1'000'000'000;
+  Time delay = 1ms;
+  std::uint64_t free_bar = std::uint64_t{1} << 50;
+};
+
+void declare(Parameters& parameters, FaultsConfig& config);
+
+}  // namespace peerlane::models

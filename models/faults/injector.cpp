@@ -1,0 +1,212 @@
+#include "models/faults/injector.hpp"
+
+#include <utility>
+
+#include "drivers/nvme/registers.hpp"
+#include "models/nvme/controller.hpp"
+#include "models/pcie/endpoint.hpp"
+
+namespace peerlane::models {
+
+using nvme::Status;
+
+Injector::Injector(const Site& site, const FaultsConfig& config)
+    : DriveMonitor(site), config_(config), random_(site.context.random(site.name + " faults")) {
+  site.context.meters.add(site.name, "faults", struck_);
+}
+
+bool Injector::wanted(const FaultsConfig& config, const std::string& drive) {
+  return (config.drive == "all" || config.drive == drive) &&
+         std::any_of(config.triggers.begin(), config.triggers.end(), [](const Trigger& one) {
+           return one.share > 0 || !one.commands.empty() || !one.times.empty();
+         });
+}
+
+std::uint32_t Injector::register_read(std::uint64_t offset, std::uint32_t value) {
+  const std::uint32_t seen = DriveMonitor::register_read(offset, value);
+  return gone_ ? ~0U : seen;
+}
+
+bool Injector::register_write(std::uint64_t offset, std::uint32_t value) {
+  return !gone_ && DriveMonitor::register_write(offset, value);
+}
+
+bool Injector::due(std::size_t kind) {
+  Trigger& trigger = config_.triggers[kind];
+  const Time elapsed = site().context.now() - first_command_;
+  return std::erase_if(trigger.times, [&](Time time) { return time <= elapsed; }) != 0 ||
+         std::count(trigger.commands.begin(), trigger.commands.end(), commands_) != 0 ||
+         (trigger.share > 0 && random_.fraction() < trigger.share);
+}
+
+bool Injector::admits(nvme::QueueId queue, const nvme::Command& command) {
+  DriveMonitor::admits(queue, command);
+  if (queue == nvme::QueueId::admin) return !abort(command);
+  if (commands_++ == 0) first_command_ = site().context.now();
+  for (std::size_t kind = 0; kind < kFaultKinds.size() && !stalled_; ++kind) {
+    if (struck_ >= config_.most || !due(kind)) continue;
+    ++struck_;
+    site().journal.fault(index(), kFaultKinds[kind].name);
+    if (strike(static_cast<Fault>(kind), queue, command)) return false;
+  }
+  if (stalled_) keep(queue, command, kNever);
+  return !stalled_;
+}
+
+/// Returns whether it has kept the command.
+bool Injector::strike(Fault fault, nvme::QueueId queue, const nvme::Command& command) {
+  EventQueue& events = site().context.events;
+  const bool read = static_cast<nvme::IoOpcode>(command.opc) == nvme::IoOpcode::read;
+  switch (fault) {
+    case Fault::media_error:
+      keep(queue, command, 5us, read ? Status::unrecovered_read_error : Status::write_fault);
+      return true;
+    case Fault::status_error:
+      keep(queue, command, 1us, Status::internal_error);
+      return true;
+    case Fault::lost_command:
+      keep(queue, command, kNever);
+      return true;
+    case Fault::late_completion:
+      keep(queue, command, config_.delay);
+      return true;
+    case Fault::reordered_completion:
+      keep(queue, command, Time(random_.below(Time(50us).count())));
+      return true;
+    case Fault::removal:
+      gone_ = true;
+      [[fallthrough]];
+    case Fault::fatal:
+      stalled_ = true;
+      events.at<&Injector::turn_fatal>(events.now(), *this);
+      return false;
+    case Fault::reset:
+      events.at<&Injector::reset>(events.now(), *this);
+      [[fallthrough]];
+    case Fault::stall:
+      stalled_ = true;
+      return false;
+    case Fault::link_replay:
+      if (endpoint() != nullptr) endpoint()->disturb_link(5us, 1);
+      return false;
+    case Fault::link_retrain:
+      if (endpoint() != nullptr)
+        endpoint()->disturb_link(1ms, lanes() >> ++retrained_ != 0 ? 0.5 : 1);
+      retrained_ = std::min(retrained_, 8U);
+      return false;
+    default:
+      armed_[static_cast<std::size_t>(fault)] = true;
+      return false;
+  }
+}
+
+void Injector::turn_fatal() {
+  site().controller.fail();
+}
+
+void Injector::reset() {
+  site().controller.write_register(nvme::reg::kCc, 0);
+}
+
+void Injector::keep(nvme::QueueId queue, const nvme::Command& command, Time wait, Status status) {
+  // An entry is given back only by its event, so that no event outlasts its entry's use.
+  Kept& kept = kept_.take() = {queue, command, status, true};
+  EventQueue& events = site().context.events;
+  if (wait != kNever) events.at<&Injector::release>(events.now() + wait, *this, kept);
+}
+
+void Injector::release(Kept& kept) {
+  const Kept was = std::exchange(kept, {});
+  kept_.give_back(kept);
+  if (!was.waiting) return;
+  if (was.status == Status::success) return site().controller.run(was.queue, was.command);
+  site().controller.refuse(was.queue, was.command.cid, was.status);
+}
+
+/// Answers an Abort that names a kept command.
+bool Injector::abort(const nvme::Command& command) {
+  if (static_cast<nvme::AdminOpcode>(command.opc) != nvme::AdminOpcode::abort || stalled_)
+    return false;
+  for (const auto& kept : kept_.all()) {
+    const std::uint32_t name = static_cast<std::uint32_t>(kept->command.cid) << 16 |
+                               static_cast<std::uint32_t>(kept->queue);
+    if (!kept->waiting || name != command.cdw10) continue;
+    kept->waiting = false;
+    site().controller.refuse(kept->queue, kept->command.cid, Status::abort_requested);
+    site().controller.refuse(nvme::QueueId::admin, command.cid, Status::success);
+    return true;
+  }
+  return false;
+}
+
+void Injector::stopped() {
+  DriveMonitor::stopped();
+  stalled_ = gone_;
+  armed_ = {};
+  for (const auto& kept : kept_.all()) {
+    if (std::exchange(kept->waiting, false))
+      site().controller.refuse(kept->queue, kept->command.cid, Status::abort_requested);
+  }
+}
+
+bool Injector::disarm(Fault fault) {
+  return std::exchange(armed_[static_cast<std::size_t>(fault)], false);
+}
+
+Injector::Spoilt& Injector::spoil(const Dma& dma, Fault fault) {
+  Spoilt& spoilt = spoilt_.take(*this);
+  spoilt.dma = dma;
+  spoilt.fault = fault;
+  spoilt.data.resize(dma.bytes);
+  return spoilt;
+}
+
+void Injector::read(const Dma& dma) {
+  Dma changed = dma;
+  if (dma.purpose != Dma::Purpose::commands && disarm(Fault::iommu_fault)) {
+    changed.listener = &spoil(dma, Fault::iommu_fault);
+  } else if (dma.purpose == Dma::Purpose::payload && dma.bytes != sizeof(nvme::DsmRange) &&
+             disarm(Fault::media_flip)) {
+    changed.listener = &spoil(dma, Fault::media_flip);
+  }
+  DriveMonitor::read(changed);
+}
+
+void Injector::Spoilt::dma_done(std::uint32_t tag, std::span<const std::byte> arrived, bool ok) {
+  std::copy(arrived.begin(), arrived.end(), data.begin());
+  if (fault == Fault::media_flip) injector.flip_bit(data);
+  dma.listener->dma_done(tag, data, ok && fault != Fault::iommu_fault);
+  injector.spoilt_.give_back(*this);
+}
+
+void Injector::flip_bit(std::span<std::byte> data) {
+  const std::uint64_t bit = random_.below(data.size() * 8);
+  data[bit / 8] ^= std::byte{1} << bit % 8;
+}
+
+std::span<std::byte> Injector::prepare_write(const Dma& dma) {
+  if (dma.purpose == Dma::Purpose::completion && !in_admin_queue(dma.address) &&
+      disarm(Fault::lost_completion)) {
+    to_drop_ = &spoil(dma, Fault::lost_completion);
+    return to_drop_->data;
+  }
+  const std::span<std::byte> data = DriveMonitor::prepare_write(dma);
+  if (dma.purpose == Dma::Purpose::payload && disarm(Fault::memory_flip)) to_flip_ = data;
+  return data;
+}
+
+void Injector::send() {
+  if (Spoilt* spoilt = std::exchange(to_drop_, nullptr)) {
+    posted(spoilt->dma, spoilt->data);
+    return site().context.events.at<&Injector::drop>(site().context.now(), *this, *spoilt);
+  }
+  if (!to_flip_.empty()) flip_bit(std::exchange(to_flip_, {}));
+  DriveMonitor::send();
+}
+
+void Injector::drop(Spoilt& spoilt) {
+  spoilt.dma.listener->dma_done(spoilt.dma.tag, spoilt.data, true);
+  spoilt_.give_back(spoilt);
+}
+
+}  // namespace peerlane::models

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "models/checks/drive_monitor.hpp"
+#include "models/core/pool.hpp"
+#include "models/faults/config.hpp"
+
+namespace peerlane::models {
+
+/// A drive's monitor, which also makes the drive misbehave.
+class Injector : public DriveMonitor {
+ public:
+  Injector(const Site& site, const FaultsConfig& config);
+
+  /// Whether the settings give that drive any fault.
+  static bool wanted(const FaultsConfig& config, const std::string& drive);
+
+  std::uint32_t register_read(std::uint64_t offset, std::uint32_t value) override;
+  bool register_write(std::uint64_t offset, std::uint32_t value) override;
+  bool admits(nvme::QueueId queue, const nvme::Command& command) override;
+  void stopped() override;
+  void read(const Dma& dma) override;
+  std::span<std::byte> prepare_write(const Dma& dma) override;
+  void send() override;
+
+ private:
+  /// A command that the controller has not been given.
+  struct Kept {
+    nvme::QueueId queue{};
+    nvme::Command command;
+    nvme::Status status{};  ///< With success, it runs when its time comes.
+    bool waiting = false;
+  };
+  /// A DMA that does not end as the bus says.
+  struct Spoilt : DmaListener {
+    explicit Spoilt(Injector& owner) : injector(owner) {}
+    void dma_done(std::uint32_t tag, std::span<const std::byte> arrived, bool ok) override;
+
+    Injector& injector;
+    Dma dma{};
+    Fault fault{};
+    std::vector<std::byte> data;
+  };
+
+  bool due(std::size_t kind);
+  bool strike(Fault fault, nvme::QueueId queue, const nvme::Command& command);
+  void keep(nvme::QueueId queue, const nvme::Command& command, Time wait, nvme::Status status = {});
+  void release(Kept& kept);
+  bool abort(const nvme::Command& command);
+  bool disarm(Fault fault);
+  Spoilt& spoil(const Dma& dma, Fault fault);
+  void drop(Spoilt& spoilt);
+  void flip_bit(std::span<std::byte> data);
+  void turn_fatal();
+  void reset();
+
+  FaultsConfig config_;  ///< A time is erased once it has struck.
+  Random random_;
+  std::uint64_t commands_ = 0;
+  Time first_command_{};
+  std::uint64_t struck_ = 0;
+  std::array<bool, kFaultKinds.size()> armed_{};  ///< These wait for the next DMA of their kind.
+  bool stalled_ = false;
+  bool gone_ = false;
+  std::uint32_t retrained_ = 0;
+  Pool<Kept> kept_;
+  Pool<Spoilt> spoilt_;
+  std::span<std::byte> to_flip_;
+  Spoilt* to_drop_ = nullptr;
+};
+
+}  // namespace peerlane::models

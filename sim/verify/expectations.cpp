@@ -1,0 +1,61 @@
+#include "sim/verify/expectations.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+
+#include "drivers/errors.hpp"
+#include "models/core/units.hpp"
+#include "sim/results/expectations.hpp"
+#include "sim/verify/report.hpp"
+
+namespace peerlane::sim {
+namespace {
+
+Result run_seed(const TestPlan& plan, const std::function<void(Trial&)>& body, std::uint64_t seed) {
+  MachineRequest request = plan.machine;
+  const char* schedule = seed == 1 ? "timed" : seed % 2 == 0 ? "random" : "pct";
+  request.set.insert(request.set.begin(),
+                     {"checks.level=ordering", "checks.halt=true", "checks.most_steps=50000000",
+                      fmt::format("checks.schedule={}", schedule)});
+  Trial trial({.machine = load_machine(request), .seed = seed});
+  return trial.run([&] { body(trial); });
+}
+
+std::uint64_t chosen_seed(const char* text) {
+  try {
+    return models::parse_count(text);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("PEERLANE_SEED is '{}'; {}", text, error.what()));
+  }
+}
+
+}  // namespace
+
+TestOutcome run_test(const TestPlan& plan, const std::function<void(Trial&)>& body,
+                     std::uint64_t seeds, bool (*failed)()) {
+  for (const std::string& condition : plan.conditions) check_condition(condition);
+  const char* chosen = std::getenv("PEERLANE_SEED");
+  const std::uint64_t first = chosen == nullptr ? 1 : chosen_seed(chosen);
+  TestOutcome outcome;
+  for (std::uint64_t seed = first; seed - first < (chosen == nullptr ? seeds : 1); ++seed) {
+    const Result& result = outcome.result = run_seed(plan, body, seed);
+    if (!result.checks.violations.empty()) {
+      const Finding& finding = result.checks.violations.front();
+      if (finding.rule != plan.violation) outcome.complaint = full_text(finding);
+      return outcome;
+    }
+    if (!result.error.empty()) outcome.complaint = result.error + "\n";
+    for (std::size_t i = 0; seed == 1 && i < plan.conditions.size(); ++i) {
+      if (const Expectation one = judge(plan.conditions[i], result); !one.met)
+        outcome.complaint +=
+            fmt::format("Not met: {}; it is {}\n", one.text, models::format_number(one.actual));
+    }
+    if (!outcome.complaint.empty() || failed()) return outcome;
+  }
+  if (!plan.violation.empty())
+    outcome.complaint = "No run broke the rule " + plan.violation + ".\n";
+  return outcome;
+}
+
+}  // namespace peerlane::sim

@@ -1,0 +1,70 @@
+#include "sim/verify/scenario.hpp"
+
+#include <fmt/core.h>
+
+#include <bit>
+
+#include "drivers/errors.hpp"
+#include "models/core/words.hpp"
+
+namespace peerlane::sim {
+
+void Draw::schedule() {
+  pick("checks.schedule", {"", "random", "random", "pct", "pct"});
+  pick("checks.longest_delay", {"", "2us"});
+  pick("checks.pct_steps", {"", "100"});
+  pick("checks.profile", {"", "strict"});
+}
+
+void Draw::limits() {
+  pick("stack.queues", {"2", "", "", ""});
+  pick("stack.queue_depth", {"2", "2", "3", "4", "5", "8", "16", ""});
+  pick("ssd.max_queue_entries", {"2", "4", "7", "", "", "", "", ""});
+  pick("ssd.max_queues", {"1", "", "", ""});
+  pick("ssd.max_transfer", {"8k", "16k", ""});
+  pick("ssd.max_commands", {"1", "3", "", "", ""});
+  pick("ssd.fetch_burst", {"1", "", ""});
+  pick("ssd.doorbell_stride", {"2", "", "", ""});
+  pick("ssd.block_size", {"4k", "", ""});
+  pick("pcie.train", {"1", "", "", ""});
+  if (!one_in(3)) return;
+  pick("ssd.count", {"2", "3"});
+  pick("stack.stripe", {"4k", "16k"});
+}
+
+void Draw::faults() {
+  const auto kinds = static_cast<std::uint64_t>(models::Fault::memory_flip);
+  for (std::uint64_t left = between(1, 2), kind = between(0, kinds - 1); left > 0; --left) {
+    set(std::string("faults.") + models::kFaultKinds[kind].name,
+        one_in(2) ? "10%" : fmt::format("#{}", between(1, between(1, 20))));
+    kind = (kind + between(1, kinds - 1)) % kinds;
+  }
+  pick("faults.most", {"1", "2", "2", "6"});
+  pick("faults.delay", {"", "3s"});
+  pick("stack.resets", {"0", "1", "", "", ""});
+  pick("stack.retries", {"0", "", "", ""});
+  if (one_in(50)) set("faults.free_bar", "192k");
+}
+
+const Scenario& find_scenario(const std::string& name) {
+  std::vector<std::string> names;
+  for (const Scenario& scenario : scenarios()) {
+    if (scenario.name == name) return scenario;
+    names.emplace_back(scenario.name);
+  }
+  throw InputError("expected " + models::alternatives(names));
+}
+
+Case draw_case(const Scenario& scenario, std::uint64_t seed) {
+  Case drawn{scenario.name, seed};
+  Draw draw(seed, drawn.set);
+  for (const Scenario::Size& size : scenario.sizes) {
+    const std::uint64_t span = size.most - size.least;
+    drawn.sizes[size.name] =
+        size.least + draw.between(0, span >> draw.between(0, std::bit_width(span) / 2));
+  }
+  scenario.draw(draw);
+  return drawn;
+}
+
+}  // namespace peerlane::sim

@@ -1,0 +1,58 @@
+// The table of `peerlane verify`.
+
+#include "sim/verify/exercise.hpp"
+
+namespace peerlane::sim {
+
+const std::vector<Scenario>& scenarios() {
+  static const std::vector<Scenario> table{
+      {"io", "Reads, writes, flushes and deallocates at any offset, through small queues",
+       exercise_sizes(),
+       [](Draw& draw) {
+         draw.schedule();
+         draw.limits();
+         draw.pick("ssd.capacity", {"", "64TB"});
+         draw.pick("stack.submission_queues", {"host", "", ""});
+       },
+       exercise_stack},
+      {"late_writes",
+       "The same on a GPU that shows peer writes late",
+       exercise_sizes(),
+       [](Draw& draw) {
+         draw.schedule();
+         draw.limits();
+         draw.pick("stack.completion_queues", {"host", "", ""});
+         if (draw.one_in(4)) draw.faults();
+       },
+       exercise_stack,
+       {"gpu.ordered_peer_writes=false"}},
+      {"faults", "The same with faults, from which the stack recovers or returns an error",
+       exercise_sizes(),
+       [](Draw& draw) {
+         draw.schedule();
+         draw.limits();
+         draw.faults();
+       },
+       exercise_stack},
+      {"bit_flips",
+       "The same with checksums, and bits that flip in memory and on the media",
+       exercise_sizes(),
+       [](Draw& draw) {
+         draw.schedule();
+         draw.limits();
+         draw.pick("faults.memory_flip", {"10%", "#3", ""});
+         draw.pick("faults.media_flip", {"10%", "#1", ""});
+       },
+       exercise_stack,
+       {"stack.checksums=true", "ssd.capacity=64MiB"}},
+      {"counts", "A load that ignores its data, judged by the drives' own counts", exercise_sizes(),
+       [](Draw& draw) {
+         draw.schedule();
+         draw.limits();
+       },
+       count_requests},
+  };
+  return table;
+}
+
+}  // namespace peerlane::sim

@@ -1,0 +1,100 @@
+#include "sim/verify/trial.hpp"
+
+#include "drivers/errors.hpp"
+#include "sim/backends/simulated_machine.hpp"
+
+namespace peerlane::sim {
+
+Trial::Trial(const RunOptions& options, const RigNeeds& needs)
+    : options_(options),
+      machine_(std::make_unique<SimulatedMachine>(options, needs)),
+      runtime_(machine_->host(), [this] { tend(); }) {}
+
+Trial::~Trial() = default;
+
+void Trial::tend() {
+  if (interrupt_requested) throw Interrupted();
+  if (array_) array_->supervise();
+}
+
+nvme::Array& Trial::array() {
+  if (!array_) array_.emplace(host(), machine_->drives(), machine_->traits().array);
+  return *array_;
+}
+
+nvme::PciFunction& Trial::drive(std::size_t index) {
+  return *machine_->drives().at(index);
+}
+
+volatile std::uint32_t* Trial::registers(std::size_t index) {
+  return reinterpret_cast<std::uint32_t*>(machine_->checker().map_registers(index));
+}
+
+nvme::DmaMapping Trial::map(const void* allocation, std::size_t index) {
+  return drive(index).map(runtime_.memory_at(allocation));
+}
+
+void Trial::store(std::size_t index, std::uint64_t offset, std::span<const std::byte> data) {
+  if ((offset | data.size()) % 512 != 0)
+    throw InputError("a drive is set in whole sectors of 512 bytes");
+  machine_->drive(index).controller().media().store(offset, data);
+}
+
+std::vector<std::byte> Trial::load(std::size_t index, std::uint64_t offset, std::size_t bytes) {
+  if ((offset | bytes) % 512 != 0)
+    throw InputError("a drive is read in whole sectors of 512 bytes");
+  std::vector<std::byte> data(bytes);
+  machine_->drive(index).controller().media().load(offset, data);
+  return data;
+}
+
+std::uint64_t Trial::count(std::string_view name) {
+  double sum = 0;
+  for (const models::Meters::Meter& meter : machine_->context().meters.all()) {
+    if (meter.name == name && meter.owner.starts_with("ssd"))
+      sum += meter.read(machine_->context().now());
+  }
+  return static_cast<std::uint64_t>(sum);
+}
+
+void Trial::fail(std::string rule, std::string message) {
+  machine_->context().violation(std::move(rule), std::move(message));
+}
+
+bool Trial::violated() {
+  return machine_->context().violations.count() != 0;
+}
+
+Result Trial::run(const std::function<void()>& use) {
+  Result result{.backend = options_.backend,
+                .path = options_.path,
+                .seed = options_.seed,
+                .system = options_.machine.name};
+  try {
+    use();
+    wait();
+    if (array_) array_->shut_down();
+  } catch (const DeviceError& error) {
+    result.fail(error.what());
+  }
+  result.total.reads = count("reads");
+  result.total.writes = count("writes");
+  result.total.read_bytes = count("read_bytes");
+  result.total.write_bytes = count("write_bytes");
+  result.total.seconds = models::to_seconds(machine_->checker().kernel_time());
+  for (const models::Violation& found : machine_->checker().violations()) {
+    result.checks.violations.push_back({found.rule, found.message, models::to_seconds(found.time),
+                                        found.thread, found.source, found.events});
+  }
+  return result;
+}
+
+const models::Coverage& Trial::coverage() {
+  return machine_->checker().coverage();
+}
+
+std::set<std::string> Trial::weakenings() {
+  return machine_->checker().weakenings();
+}
+
+}  // namespace peerlane::sim

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <span>
+
+#include "drivers/gpu/runtime.hpp"
+#include "drivers/nvme/array.hpp"
+#include "models/checks/journal.hpp"
+#include "sim/backends/rig.hpp"
+#include "sim/backends/run_options.hpp"
+
+namespace peerlane::sim {
+
+class SimulatedMachine;
+
+/// A fresh simulated machine for one run of a scenario or a test. While it lives, CUDA's calls in
+/// files that were built for the simulator act on it.
+class Trial {
+ public:
+  explicit Trial(const RunOptions& options, const RigNeeds& needs = {.writes = true});
+  Trial(const Trial&) = delete;
+  Trial& operator=(const Trial&) = delete;
+  ~Trial();
+
+  [[nodiscard]] const RunOptions& options() const { return options_; }
+  [[nodiscard]] SimulatedMachine& machine() { return *machine_; }
+  [[nodiscard]] gpu::Host& host() { return runtime_.host(); }
+  /// Peerlane's stack on all the drives. The first call brings it up.
+  nvme::Array& array();
+
+  // For a stack of one's own.
+  [[nodiscard]] nvme::PciFunction& drive(std::size_t index = 0);
+  /// The drive's BAR 0, through which a kernel can store to doorbells.
+  [[nodiscard]] volatile std::uint32_t* registers(std::size_t index = 0);
+  /// The bus addresses of memory from cudaMalloc or cudaMallocHost, valid while the mapping lives.
+  [[nodiscard]] nvme::DmaMapping map(const void* allocation, std::size_t index = 0);
+
+  /// The bytes on a drive, without I/O. Offsets and lengths are multiples of 512.
+  void store(std::size_t index, std::uint64_t offset, std::span<const std::byte> data);
+  [[nodiscard]] std::vector<std::byte> load(std::size_t index, std::uint64_t offset,
+                                            std::size_t bytes);
+  /// One of the drives' own counts, summed over them: "reads", "writes", "flushes", "deallocates",
+  /// "read_bytes", "write_bytes" or "faults".
+  [[nodiscard]] std::uint64_t count(std::string_view name);
+
+  /// Supervises the stack until the kernels have ended. Throws DeviceError when they never can.
+  void wait() { runtime_.synchronize(); }
+  /// Reports a violation that the caller's own oracle found.
+  void fail(std::string rule, std::string message);
+  [[nodiscard]] bool violated();
+
+  /// Calls `use`, shuts the stack down, and returns the violations with the drives' own count of
+  /// requests. A DeviceError becomes the result's error.
+  Result run(const std::function<void()>& use);
+
+  [[nodiscard]] const models::Coverage& coverage();
+  [[nodiscard]] std::set<std::string> weakenings();
+
+ private:
+  void tend();
+
+  RunOptions options_;
+  std::unique_ptr<SimulatedMachine> machine_;
+  gpu::Runtime runtime_;
+  std::optional<nvme::Array> array_;
+};
+
+}  // namespace peerlane::sim

@@ -1,0 +1,70 @@
+# Mutants of the NVMe stack. weakenings.cpp weakens its fences and atomics, which needs no compiler.
+set(array drivers/nvme/array.cpp)
+set(client drivers/nvme/client.hpp)
+set(controller drivers/nvme/controller.cpp)
+set(queue drivers/nvme/queue.hpp)
+
+# Bring-up.
+peerlane_mutant(status_register_written io register.read_only ${controller}
+  "write_register(reg::kCc, 0)" "write_register(reg::kCsts, 0)")
+peerlane_mutant(admin_queue_of_one io register.enable ${controller}
+  "aqa::kAsqs(kAdminEntries - 1)" "aqa::kAsqs(0)")
+peerlane_mutant(completion_queue_missing io queue.order ${controller}
+  "id << 16 | kQueueContiguous" "(id + 1) << 16 | kQueueContiguous")
+peerlane_mutant(doorbell_stride_ignored io doorbell.no_queue ${controller}
+  "reg::cq_doorbell(queue, cap::kDstrd.of(cap_))" "reg::cq_doorbell(queue, 0)")
+peerlane_mutant(queue_too_large io queue.size ${array}
+  "controller.info().max_queue_entries" "65536")
+peerlane_mutant(transfer_beyond_mdts io command.length ${array}
+  "lesser(max_transfer, info.max_transfer)" "max_transfer")
+peerlane_mutant(pages_taken_for_contiguous io command.prp ${array}
+  "mapping.at(page * kPageSize)" "mapping.at(0) + page * kPageSize")
+peerlane_mutant(volume_beyond_namespace io command.range ${array}
+  "share * volume_.drives" "(share + options_.stripe) * volume_.drives")
+peerlane_mutant(rings_unmapped io queue.base ${array}
+  "mappings_.push_back(mapping.lease)" "static_cast<void>(mapping)")
+
+# Commands.
+peerlane_mutant(lba_cut_to_32_bits io "data.mismatch|data.lost" drivers/nvme/wire.hpp
+  "static_cast<std::uint64_t>(first) >> 32" "0")
+peerlane_mutant(prp_count_ignores_offset io command.prp drivers/nvme/layout.hpp
+  "(offset + length - 1) / kPageSize" "first + (length - 1) / kPageSize")
+peerlane_mutant(commands_never_run counts count.mismatch ${client}
+  "volume_.window) retire()" "volume_.window) return")
+peerlane_mutant(flush_not_sent io durability.unflushed ${client}
+  "issue(drive, {.opc = static_cast<std::uint8_t>(IoOpcode::flush)})" "continue")
+peerlane_mutant(edge_block_unlocked io "data.mismatch|data.lost|memory.race|buffer.in_flight|buffer.unpublished"
+  drivers/nvme/range_lock.hpp "index == head_ || index == tail_" "false")
+
+# Rings and doorbells.
+peerlane_mutant(doorbell_passes_command io "ring.unwritten|ring.unpublished" ${queue}
+  "queue.sq[slot] = command;"
+  "protocol::ring_through(queue, ticket); queue.sq[slot] = command; return;")
+peerlane_mutant(doorbells_pass_each_other io doorbell.order ${queue}
+  "ring_doorbell(queue.sq_doorbell,"
+  "gpu::store(queue.rung, tail, Order::relaxed, Scope::device); gpu::store(queue.ringer, 0, Order::release, Scope::device); ring_doorbell(queue.sq_doorbell,")
+peerlane_mutant(tail_not_wrapped io doorbell.range ${queue}
+  "queue.sq_doorbell, tail % queue.entries" "queue.sq_doorbell, tail")
+peerlane_mutant(slot_half_written io ring.unwritten ${queue}
+  "queue.sq[slot] = command;" "std::memcpy(&queue.sq[slot], &command, 52);")
+peerlane_mutant(command_id_shared io command.id ${queue}
+  "queue.sq[slot] = command;" "command.cid = {}; queue.sq[slot] = command;")
+peerlane_mutant(completion_handed_back_early io ring.completion_reread ${queue}
+  "for (; count < end; ++count) {"
+  "for (ring_doorbell(queue.cq_doorbell, end % queue.entries); count < end; ++count) {")
+
+# Faults and recovery.
+peerlane_mutant(failed_read_taken_for_data faults "data.mismatch|data.lost" ${client}
+  "Status status = finish();"
+  "Status status = finish() == Status::disabled ? Status::disabled : Status::success;")
+peerlane_mutant(wait_without_end faults liveness.deadlock ${queue}
+  "pending.rung + queue.timeout" "Nanoseconds::max()")
+peerlane_mutant(buffer_reused_after_timeout faults buffer.in_flight ${array}
+  "for (Controller& controller : controllers_) controller.disable();" "")
+peerlane_mutant(checksum_ignored bit_flips data.mismatch drivers/nvme/recovery.hpp
+  "expected != 0 &&" "false &&")
+
+peerlane_setting_mutant(no_extra_read late_writes buffer.unacquired stack.extra_read=off)
+peerlane_setting_mutant(completion_passes_data io buffer.unacquired stack.completion_queues=host)
+peerlane_setting_mutant(root_complex_blocks_peers io pcie.peer_unsupported
+  host.peer_traffic=writes ssd.parent=root stack.submission_queues=host)
