@@ -7,6 +7,13 @@
 #include "models/pcie/iommu.hpp"
 
 namespace peerlane::models::pcie {
+namespace {
+
+std::uint64_t round_trip_bytes(Rate rate, Time latency) {
+  return static_cast<std::uint64_t>(std::min(rate.per_second() * 2 * to_seconds(latency), 1e9));
+}
+
+}  // namespace
 
 Fabric::Fabric(Context& context, const FabricConfig& config, const RootConfig& root)
     : context_(context), config_(config), root_(root) {
@@ -40,8 +47,11 @@ void Fabric::add_meters(const std::string& owner, const std::string& name, const
 
 std::size_t Fabric::attach(Node node, Rate rate, Time link_latency) {
   Node& parent = nodes_[node.parent];
-  node.up = &channels_.emplace_back(context_, rate, link_latency + parent.latency, config_.credits);
-  node.down = &channels_.emplace_back(context_, rate, link_latency + node.latency, config_.credits);
+  // The link between sockets is no PCIe link, and has the buffers that its length needs.
+  const std::uint64_t credits =
+      config_.credits + (node.is_root ? round_trip_bytes(rate, link_latency) : 0);
+  node.up = &channels_.emplace_back(context_, rate, link_latency + parent.latency, credits);
+  node.down = &channels_.emplace_back(context_, rate, link_latency + node.latency, credits);
   node.port = parent.outputs.size();
   node.outputs = {node.up};
   node.up->add_input();
@@ -76,8 +86,9 @@ std::size_t Fabric::add_node(Node node, const LinkConfig& link) {
   }
   if (const Node& parent = nodes_[added.parent]; parent.is_root) {
     if (parent.iommu != nullptr) added.up->translate_by(*parent.iommu);
-    added.peer = &channels_.emplace_back(context_, root_.peer_bandwidth, root_.peer_latency,
-                                         config_.credits);
+    added.peer = &channels_.emplace_back(
+        context_, root_.peer_bandwidth, root_.peer_latency,
+        config_.credits + round_trip_bytes(root_.peer_bandwidth, root_.peer_latency));
     added.peer->add_input();
     add_meters(parent.name, "peer path from " + name, *added.peer);
   }
