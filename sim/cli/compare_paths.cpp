@@ -9,6 +9,7 @@
 #include "models/core/units.hpp"
 #include "models/core/words.hpp"
 #include "sim/cli/command.hpp"
+#include "sim/cli/compare_results.hpp"
 #include "sim/results/json.hpp"
 #include "sim/results/output_file.hpp"
 #include "sim/validate/process.hpp"
@@ -139,16 +140,31 @@ int compare_paths(const std::string& paths, const std::vector<std::string>& comm
 
 void add_compare_command(Command& program) {
   Command command = program.subcommand(
-      "compare", "Run one workload on several paths, and put the results side by side",
+      "compare", "Hold results to a baseline, or run one workload on several paths",
+      "peerlane compare baseline.json today.json --tolerance 3%\n"
       "peerlane compare --paths bounce,gds -- app train --system dgx2 --gpus 4\n"
       "peerlane compare --paths gpu,cpu,gds,bounce -- bench --depth 16");
-  auto& paths = command.state<std::string>() = "bounce,gds";
-  auto& json = command.state<std::string>();
-  auto& workload = command.state<std::vector<std::string>>();
-  command.arguments("COMMAND", "After --, a command that runs a load", workload);
-  command.option("--paths", "A,B", "The first is the baseline (bounce,gds)", paths);
-  command.option("--json", "FILE", "Write every result; with -, print nothing else", json);
-  command.action([&] { return compare_paths(paths, workload, json); });
+  auto& paths = command.state<std::string>();
+  auto& options = command.state<CompareOptions>();
+  command.arguments("RESULTS", "Result files, the baseline first; with --paths, -- and a command",
+                    options.files);
+  command.option("--paths", "A,B", "Run the command on each, and put the results side by side",
+                 paths);
+  command.option("--tolerance", "PERCENT", "How much worse than the baseline a result may be (5%)",
+                 [&](const std::string& text) {
+                   options.tolerance =
+                       models::parse_number(text.substr(0, text.find_last_not_of('%') + 1)) / 100;
+                   if (options.tolerance < 0) throw InputError("expected 0 or more");
+                 });
+  command.option("--json", "FILE", "Write every result; with -, print nothing else", options.json);
+  command.option("--junit", "FILE", "Write the checks of result files as JUnit XML", options.junit);
+  command.option("--out", "DIR", "Draw result files as a page", options.out);
+  command.action([&] {
+    if (paths.empty()) return compare_results(options);
+    if (!options.junit.empty() || !options.out.empty())
+      throw InputError("--junit and --out go with result files, not with --paths");
+    return compare_paths(paths, options.files, options.json);
+  });
 }
 
 }  // namespace peerlane::cli
