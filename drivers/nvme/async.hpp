@@ -62,7 +62,8 @@ class AsyncRequest {
   [[nodiscard]] PEERLANE_DEVICE bool can_overlap() const {
     const Volume& volume = client_.volume_;
     if (length_ == 0 || !client_.fits(offset_, length_, *buffer_, frame_)) return false;
-    if (opcode_ == IoOpcode::read) return volume.locks == nullptr;
+    if (opcode_ == IoOpcode::read)
+      return volume.checksums == nullptr && volume.sink.data == nullptr;
     return volume.locks == nullptr && (offset_ | length_) % volume.block_size == 0;
   }
 

@@ -71,6 +71,7 @@ PEERLANE_OUTLINED inline Status exchange(Discipline team, QueuePair& queue, Comm
 
 /// One thread's access to a volume in lock-step, for whole blocks. The threads of a team make their
 /// calls together, or end. A failed command is not sent again, and no Client may use the queues.
+/// It refuses a volume with locks, checksums or the extra read.
 class LockStep {
  public:
   /// The team owns queue `queue` of every drive that it uses. `index` is as for a Client.
@@ -82,10 +83,10 @@ class LockStep {
   [[nodiscard]] PEERLANE_DEVICE Status transfer(IoOpcode opcode, std::uint64_t offset,
                                                 std::uint64_t length, const Buffer& buffer,
                                                 std::uint64_t frame) const {
-    if (index_ >= volume_.clients || queue_ >= volume_.queues_per_drive ||
-        (offset | length) % volume_.block_size != 0 || frame % 4 != 0 ||
-        offset > volume_.capacity || length > volume_.capacity - offset || frame > buffer.size ||
-        length > buffer.size - frame)
+    if (volume_.locks != nullptr || volume_.sink.data != nullptr || index_ >= volume_.clients ||
+        queue_ >= volume_.queues_per_drive || (offset | length) % volume_.block_size != 0 ||
+        frame % 4 != 0 || offset > volume_.capacity || length > volume_.capacity - offset ||
+        frame > buffer.size || length > buffer.size - frame)
       return Status::bad_request;
     Status status = Status::success;
     for (std::uint64_t done = 0, bytes = 0; done < length && status == Status::success;

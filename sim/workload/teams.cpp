@@ -12,7 +12,8 @@ Teams plan_teams(nvme::Discipline discipline, const nvme::Array& array, std::uin
   const nvme::Volume& volume = array.geometry();
   Job& job = jobs.front();
   if (jobs.size() != 1 || !job.synthetic || job.unaligned_reads || job.depth != job.threads ||
-      cached || volume.journal != nullptr) {
+      cached || volume.journal != nullptr || volume.checksums != nullptr ||
+      volume.sink.data != nullptr) {
     notes.emplace_back(
         "Lock-step runs one closed loop of whole blocks, with a thread for each request in flight, "
         "and no cache, recording, checksums or extra read. This load shares its queues instead.");
