@@ -9,10 +9,9 @@ struct Drives {
   /// An address with this bit is an offset on every drive. Any other is an offset in the volume.
   static constexpr std::uint64_t kReplicated = std::uint64_t{1} << 62;
 
-  nvme::Volume volume;    ///< It has a client for each slot.
+  nvme::Volume volume;    ///< It has a client for each slot, whose window is a line's commands.
   nvme::Buffer buffer;    ///< The cache's data.
   nvme::Volume flushing;  ///< It has one client, for the holder of `flusher`.
-  std::uint32_t command_bytes;
   std::uint32_t flusher;
 };
 

@@ -7,38 +7,25 @@
 namespace peerlane::cache {
 inline namespace PEERLANE_BUILD {
 
-/// Keeps lines on NVMe drives, striped or replicated. A command belongs to its slot and not to a
-/// thread, so any grid can use the store, and one thread can finish what another started.
+/// Keeps lines on NVMe drives, striped or replicated. Each slot is a client of the volume, so any
+/// grid can use the store, and one thread can finish a read that another started.
 class DriveStore {
  public:
   PEERLANE_DEVICE explicit DriveStore(Drives* drives) : drives_(drives) {}
 
-  PEERLANE_OUTLINED nvme::Status read(const Transfer& line) const {
-    if (!inside(line)) return nvme::Status::bad_request;
-    const nvme::Journaled entry = record(nvme::IoOpcode::read, line);
-    start(nvme::IoOpcode::read, line, first_copy(line), 0);
-    return finish_any_copy(line);
+  /// If one copy fails, the others are tried.
+  PEERLANE_DEVICE nvme::Status read(const Transfer& line) const {
+    for (std::uint32_t tried = 1;; ++tried) {
+      const nvme::Status status = move(line, (first_copy(line) + tried - 1) % copies(line), false);
+      if (status == nvme::Status::success || tried == copies(line)) return status;
+    }
   }
 
-  PEERLANE_OUTLINED void start_read(const Transfer& line) const {
-    if (!inside(line)) return;
-    const nvme::Journaled entry = record(nvme::IoOpcode::read, line);
-    start(nvme::IoOpcode::read, line, first_copy(line), 0);
-  }
-
-  PEERLANE_OUTLINED nvme::Status finish_read(const Transfer& line) const {
-    if (!inside(line)) return nvme::Status::bad_request;
-    // Nobody reaped meanwhile, so the drive is not to blame for the time that has passed.
-    for (std::uint32_t i = 0; i < commands(line); ++i) pendings(line)[i].rung = gpu::now();
-    return finish_any_copy(line);
-  }
-
-  PEERLANE_OUTLINED nvme::Status write(const Transfer& line) const {
-    if (!inside(line)) return nvme::Status::bad_request;
-    const nvme::Journaled entry = record(nvme::IoOpcode::write, line);
-    for (std::uint32_t copy = 0; copy < copies(line); ++copy)
-      start(nvme::IoOpcode::write, line, copy, copy * commands(line));
-    return finish(line, copies(line) * commands(line));
+  PEERLANE_DEVICE nvme::Status write(const Transfer& line) const {
+    nvme::Status status = nvme::Status::success;
+    for (std::uint32_t copy = 0; copy < copies(line) && status == nvme::Status::success; ++copy)
+      status = move(line, copy, true);
+    return status;
   }
 
   PEERLANE_OUTLINED nvme::Status flush() const {
@@ -46,6 +33,39 @@ class DriveStore {
     const nvme::Status status = nvme::Client(drives_->flushing, 0).flush();
     gpu::store(drives_->flusher, 0, Order::release, Scope::device);
     return status;
+  }
+
+  PEERLANE_OUTLINED void start_read(const Transfer& line) const {
+    if (!can_start(line)) return;
+    const nvme::Volume& volume = drives_->volume;
+    const std::uint32_t bytes = line.bytes / volume.window;
+    for (std::uint32_t i = 0; i < volume.window; ++i) {
+      const std::uint64_t at = place(line, first_copy(line), i * bytes);
+      const nvme::Journaled entry(volume.journal, nvme::IoOpcode::read, at, bytes);
+      const std::uint32_t drive = at / volume.stripe % volume.drives;
+      const std::uint64_t offset =
+          at / volume.stripe / volume.drives * volume.stripe + at % volume.stripe;
+      nvme::Command command{.opc = static_cast<std::uint8_t>(nvme::IoOpcode::read)};
+      command.set_range(nvme::Lba{(volume.first_byte + offset) / volume.block_size},
+                        bytes / volume.block_size);
+      drives_->buffer.describe(command, drive, line.frame + i * bytes, bytes);
+      nvme::Pending& pending = pendings(line)[i];
+      pending.queue = drive * volume.queues_per_drive + line.slot % volume.queues_per_drive;
+      nvme::submit(volume.queues[pending.queue], command, pending);
+    }
+  }
+
+  /// Whatever goes wrong is left to a plain read, which retries and follows resets.
+  PEERLANE_OUTLINED nvme::Status finish_read(const Transfer& line) const {
+    bool arrived = can_start(line);
+    for (std::uint32_t i = 0, sent = arrived ? drives_->volume.window : 0; i < sent; ++i) {
+      nvme::Pending& pending = pendings(line)[i];
+      // Perhaps nobody has reaped meanwhile, so the drive is not to blame for that time.
+      pending.rung = gpu::now();
+      if (nvme::complete(drives_->volume.queues[pending.queue], pending) != nvme::Status::success)
+        arrived = false;
+    }
+    return arrived ? nvme::Status::success : read(line);
   }
 
  private:
@@ -58,71 +78,38 @@ class DriveStore {
   [[nodiscard]] PEERLANE_DEVICE std::uint32_t first_copy(const Transfer& line) const {
     return replicated(line) ? line.address / line.bytes % copies(line) : 0;
   }
-  [[nodiscard]] PEERLANE_DEVICE std::uint32_t commands(const Transfer& line) const {
-    return line.bytes / drives_->command_bytes;
-  }
   [[nodiscard]] PEERLANE_DEVICE nvme::Pending* pendings(const Transfer& line) const {
     return drives_->volume.pendings + std::uint64_t{line.slot} * drives_->volume.window;
   }
-  [[nodiscard]] PEERLANE_DEVICE bool inside(const Transfer& line) const {
-    return (line.address & ~Drives::kReplicated) + line.bytes <=
-               drives_->volume.capacity / copies(line) &&
-           copies(line) * commands(line) <= drives_->volume.window;
+
+  /// Where that byte of one copy of the line lies in the volume.
+  [[nodiscard]] PEERLANE_DEVICE std::uint64_t place(const Transfer& line, std::uint32_t copy,
+                                                    std::uint64_t byte) const {
+    const std::uint64_t offset = (line.address & ~Drives::kReplicated) + byte;
+    if (!replicated(line)) return offset;
+    const std::uint64_t stripe = drives_->volume.stripe;
+    return (offset / stripe * copies(line) + copy) * stripe + offset % stripe;
   }
 
-  /// A replicated line is entered once, where the copy that is read first begins in the volume.
-  [[nodiscard]] PEERLANE_DEVICE nvme::Journaled record(nvme::IoOpcode opcode,
-                                                       const Transfer& line) const {
+  /// Only a client sends the extra read and compares checksums.
+  [[nodiscard]] PEERLANE_DEVICE bool can_start(const Transfer& line) const {
     const nvme::Volume& volume = drives_->volume;
-    std::uint64_t offset = line.address & ~Drives::kReplicated;
-    if (volume.journal != nullptr && replicated(line)) {
-      offset = (offset / volume.stripe * volume.drives + first_copy(line)) * volume.stripe +
-               offset % volume.stripe;
-    }
-    return {volume.journal, opcode, offset, line.bytes};
+    return volume.sink.data == nullptr && volume.checksums == nullptr &&
+           place(line, first_copy(line), line.bytes - 1) < volume.capacity;
   }
 
-  /// Submits the commands of one copy, with the slot's Pendings from `first` on.
-  PEERLANE_OUTLINED void start(nvme::IoOpcode opcode, const Transfer& line, std::uint32_t copy,
-                               std::uint32_t first) const {
-    const nvme::Volume& volume = drives_->volume;
-    const std::uint32_t bytes = drives_->command_bytes;
-    for (std::uint32_t i = 0; i < commands(line); ++i) {
-      std::uint64_t offset = (line.address & ~Drives::kReplicated) + std::uint64_t{i} * bytes;
-      std::uint32_t drive = copy;
-      if (!replicated(line)) {
-        const std::uint64_t stripe = offset / volume.stripe;
-        drive = stripe % volume.drives;
-        offset = stripe / volume.drives * volume.stripe + (offset & (volume.stripe - 1));
-      }
-      nvme::Command command{.opc = static_cast<std::uint8_t>(opcode)};
-      command.set_range(nvme::Lba{(volume.first_byte + offset) / volume.block_size},
-                        bytes / volume.block_size);
-      drives_->buffer.describe(command, drive, line.frame + std::uint64_t{i} * bytes, bytes);
-      nvme::Pending& pending = pendings(line)[first + i];
-      pending.queue = drive * volume.queues_per_drive + line.slot % volume.queues_per_drive;
-      nvme::submit(volume.queues[pending.queue], command, pending);
+  PEERLANE_OUTLINED nvme::Status move(const Transfer& line, std::uint32_t copy, bool write) const {
+    nvme::Client client(drives_->volume, line.slot);
+    const std::uint64_t run =
+        copies(line) == 1 ? line.bytes : lesser<std::uint64_t>(line.bytes, drives_->volume.stripe);
+    nvme::Status status = nvme::Status::success;
+    for (std::uint64_t done = 0; done < line.bytes && status == nvme::Status::success;
+         done += run) {
+      const std::uint64_t at = place(line, copy, done);
+      status = write ? client.write(at, run, drives_->buffer, line.frame + done)
+                     : client.read(at, run, drives_->buffer, line.frame + done);
     }
-  }
-
-  [[nodiscard]] PEERLANE_DEVICE nvme::Status finish(const Transfer& line,
-                                                    std::uint32_t count) const {
-    nvme::Status first = nvme::Status::success;
-    for (std::uint32_t i = 0; i < count; ++i) {
-      nvme::Pending& pending = pendings(line)[i];
-      const nvme::Status status = nvme::complete(drives_->volume.queues[pending.queue], pending);
-      if (first == nvme::Status::success) first = status;
-    }
-    return first;
-  }
-
-  /// Finishes a read. If it failed, tries each other copy.
-  [[nodiscard]] PEERLANE_DEVICE nvme::Status finish_any_copy(const Transfer& line) const {
-    for (std::uint32_t tried = 1;; ++tried) {
-      const nvme::Status status = finish(line, commands(line));
-      if (status == nvme::Status::success || tried == copies(line)) return status;
-      start(nvme::IoOpcode::read, line, (first_copy(line) + tried) % copies(line), 0);
-    }
+    return status;
   }
 
   Drives* drives_;

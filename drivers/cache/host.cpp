@@ -25,11 +25,11 @@ Drives lay_out(nvme::Array& array, const Options& options) {
   }
   std::uint64_t command = lesser<std::uint64_t>(options.line_bytes, geometry.max_transfer);
   if (geometry.drives > 1) command = lesser(command, geometry.stripe);
-  Drives drives{.command_bytes = static_cast<std::uint32_t>(std::bit_floor(command))};
+  Drives drives{};
   drives.buffer = array.make_buffer(lines * options.line_bytes);
   drives.volume = array.make_volume(
       {.clients = static_cast<std::uint32_t>(lines),
-       .window = static_cast<std::uint32_t>(options.line_bytes / drives.command_bytes)});
+       .window = static_cast<std::uint32_t>(options.line_bytes / std::bit_floor(command))});
   drives.flushing = array.make_volume({.clients = 1, .window = geometry.drives});
   return drives;
 }
@@ -138,10 +138,6 @@ Storage::Storage(gpu::Host& host, nvme::Array& array, const Options& options,
       layout_(lay_out(array, options)),
       metadata_(host, options, layout_.buffer.data),
       drives_(host.allocate_array<Drives>(2)) {
-  publish();
-}
-
-void Storage::publish() {
   std::array both{layout_, layout_};
   both[1].volume.journal = both[1].flushing.journal = nullptr;
   host_.write(drives_.bytes.get(), both.data(), sizeof(both));
@@ -164,12 +160,6 @@ std::uint64_t Storage::reserve(std::uint64_t count, std::uint64_t element_bytes,
     throw InputError(
         fmt::format("an array has {} elements of {} bytes, and the drives have room for {}", count,
                     element_bytes, room));
-  }
-  if (spread == Spread::replicated && !std::exchange(replicas_, true)) {
-    // From now on a slot may have a write in flight on every drive.
-    flush();
-    layout_.volume = array_.make_volume({volume.clients, volume.window * volume.drives});
-    publish();
   }
   const std::uint64_t start = used_;
   used_ += align_up(divide_up(count * element_bytes, sharers), unit);

@@ -81,7 +81,6 @@ class Storage {
   static void require_within(std::uint64_t first, std::uint64_t count, std::uint64_t size);
   std::uint64_t reserve(std::uint64_t count, std::uint64_t element_bytes, Spread spread);
   void copy(Errand::Kind kind, std::uint64_t address, std::uint64_t bytes, void* values);
-  void publish();
   void run(Errand errand, std::uint64_t threads);
 
   gpu::Host& host_;
@@ -92,7 +91,6 @@ class Storage {
   gpu::Memory drives_;  ///< Two: for kernels, and for the errands, which no journal sees.
   gpu::Memory staging_;
   std::uint64_t used_ = 0;  ///< Of each drive.
-  bool replicas_ = false;
 };
 
 }  // namespace peerlane::cache
