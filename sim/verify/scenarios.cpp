@@ -1,5 +1,6 @@
 // The table of `peerlane verify`.
 
+#include "sim/verify/cache_exercise.hpp"
 #include "sim/verify/exercise.hpp"
 
 namespace peerlane::sim {
@@ -51,6 +52,23 @@ const std::vector<Scenario>& scenarios() {
          draw.limits();
        },
        count_requests},
+      {"cache", "Words that share the lines of a cache larger or smaller than the data",
+       cache_sizes(),
+       [](Draw& draw) {
+         draw.schedule();
+         draw.limits();
+         draw.pick("ssd.capacity", {"", "64TB"});
+         draw.pick("gpu.ordered_peer_writes", {"false", "", "", ""});
+       },
+       exercise_cache},
+      {"cache_faults", "The same with faults, which must reach the caller or do no harm",
+       cache_sizes(),
+       [](Draw& draw) {
+         draw.schedule();
+         draw.limits();
+         draw.faults();
+       },
+       exercise_cache},
   };
   return table;
 }

@@ -1,0 +1,51 @@
+// The kernel of the cache's scenarios. Mutants of the cache recompile it, so it holds nothing else.
+
+#include <array>
+
+#include "drivers/cache/array.hpp"
+#include "drivers/gpu/check.hpp"
+#include "drivers/gpu/kernel.hpp"
+#include "sim/verify/cache_kernel.hpp"
+
+namespace peerlane::sim {
+inline namespace PEERLANE_BUILD {
+
+__global__ void follow_cache_oracle(const CacheArguments run) {
+  using Kind = CacheOracle::Step::Kind;
+  const std::uint32_t thread = gpu::thread_index();
+  const cache::DriveCache cache = cache::open(run.storage);
+  const cache::Array<std::uint64_t> words(cache, run.words);
+  for (CacheOracle::Step step; (step = run.oracle->next(thread)).kind != Kind::end;) {
+    cache::Status status;
+    if (step.kind == Kind::get) {
+      const cache::Fetched<std::uint64_t> fetched = words.get(step.index);
+      step.value = fetched.value;
+      status = fetched.status;
+    } else if (step.kind == Kind::set) {
+      status = words.set(step.index, step.value);
+    } else if (step.kind == Kind::overwrite) {
+      const cache::Pin line = words.pin(step.index, cache::Access::overwrite);
+      for (std::uint32_t i = 0; line && i < words.line_size(); ++i)
+        words.element(line, i) = step.value;
+      status = line.status();
+    } else if (step.kind == Kind::prefetch) {
+      words.prefetch(step.index);
+    } else if (step.kind == Kind::settle) {
+      cache.settle(0, 1);
+    } else if (step.kind == Kind::hoard) {
+      std::array<cache::Pin, CacheArguments::kMostHoarded> lines;
+      for (std::uint64_t i = 0; i < step.value && status.ok(); ++i) {
+        lines[i] = words.pin(step.index + i * words.line_size(), cache::Access::read);
+        status = lines[i].status();
+      }
+    } else if ((status = cache.flush()).ok() && step.value != 0) {
+      gpu::check::durable(0, 0, step.value);
+    }
+    run.oracle->judge(thread, step, status);
+  }
+}
+
+}  // namespace PEERLANE_BUILD
+}  // namespace peerlane::sim
+
+PEERLANE_EXPORT_KERNEL(peerlane::sim::CacheArguments, peerlane::sim::follow_cache_oracle)
