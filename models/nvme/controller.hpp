@@ -19,6 +19,7 @@ class NvmeController : private QueueEngine::Client {
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] std::uint64_t bar_size() const;
   [[nodiscard]] Media& media() const { return *media_; }
+  [[nodiscard]] QueueEngine& queues() { return queues_; }
   /// Null when it has neither a CMB nor a PMR.
   [[nodiscard]] ControllerMemory* memory() const { return memory_.get(); }
 

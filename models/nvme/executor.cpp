@@ -112,9 +112,16 @@ Status Executor::decode(Execution& execution) const {
 }
 
 void Executor::start_walk(Execution& execution) {
+  if (QueueBlock* block = queues_.block())
+    return block->walk(execution.command, execution.bytes, execution);
   walk(execution, execution.scattered()
                       ? execution.list.start(execution.command, execution.bytes)
                       : prp_status(execution.pages.start(execution.command, execution.bytes)));
+}
+
+void Executor::Execution::walked(Status outcome, std::span<const PrpWalk::Piece> pieces) {
+  pages.assign(pieces, bytes);
+  executor.walk(*this, outcome);
 }
 
 void Executor::walk(Execution& execution, Status status) {

@@ -27,10 +27,11 @@ class Executor : private DmaListener {
   enum class Stage : std::uint8_t { controller, media, transfer };
 
   /// One command in the controller.
-  struct Execution : MediaJob, DmaListener {
+  struct Execution : MediaJob, DmaListener, QueueBlock::WalkListener {
     explicit Execution(Executor& owner) : executor(owner) {}
     void media_done() override { executor.after_media(*this); }
     void dma_done(std::uint32_t tag, std::span<const std::byte> data, bool ok) override;
+    void walked(nvme::Status outcome, std::span<const PrpWalk::Piece> pieces) override;
 
     [[nodiscard]] bool scattered() const { return command.flags != 0; }
     [[nodiscard]] PrpWalk::Piece piece() const {

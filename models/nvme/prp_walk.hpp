@@ -30,6 +30,15 @@ class PrpWalk {
            (needed_ == 1 || raw(command.prp2) % (needed_ == 2 ? kPage : kEntry) == 0);
   }
 
+  /// Takes the pages from a walk that was done elsewhere.
+  void assign(std::span<const Piece> pieces, std::uint64_t bytes) {
+    bytes_ = bytes;
+    skipped_ = pieces.size() > 1 ? kPage - pieces.front().bytes : 0;
+    needed_ = pieces.size();
+    pages_.clear();
+    for (const Piece& piece : pieces) pages_.push_back(piece.address);
+  }
+
   [[nodiscard]] bool complete() const { return pages_.size() == needed_; }
 
   /// The entries to read next.

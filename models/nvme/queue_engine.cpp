@@ -28,6 +28,7 @@ QueueEngine::QueueEngine(Context& context, std::string name, const ControllerCon
 
 void QueueEngine::create_cq(QueueId id, BusAddress base, std::uint32_t entries) {
   cq(id) = {{base, entries}};
+  if (block_ != nullptr) block_->create_cq(id, base, entries);
 }
 
 void QueueEngine::create_sq(QueueId id, BusAddress base, std::uint32_t entries, QueueId cq,
@@ -37,11 +38,17 @@ void QueueEngine::create_sq(QueueId id, BusAddress base, std::uint32_t entries, 
   queue.id = id;
   queue.cq = cq;
   queue.priority = weighted_ ? priority : nvme::Priority::urgent;
+  if (block_ != nullptr) block_->create_sq(id, base, entries, cq, priority);
 }
 
 void QueueEngine::delete_cq(QueueId id) {
+  if (block_ != nullptr) block_->delete_cq(id);
+  drop_cq(id);
+}
+
+void QueueEngine::drop_cq(QueueId id) {
   blocked_ -= cq(id).blocked.size();
-  cq_full_.set(context_.now(), blocked_ != 0);
+  if (block_ == nullptr) cq_full_.set(context_.now(), blocked_ != 0);
   cq(id) = {};
 }
 
@@ -54,7 +61,20 @@ void QueueEngine::delete_sq(QueueId id, std::function<void()> then) {
   Sq& queue = sq(id);
   drop_unfetched(queue);
   queue.deleted = std::move(then);
+  if (block_ != nullptr) return block_->delete_sq(id);
   retire(queue, 0);
+}
+
+bool QueueEngine::sq_deleted(QueueId id) {
+  if (static_cast<std::size_t>(id) >= sqs_.size() || !sq(id).deleted) return false;
+  std::exchange(sq(id).deleted, nullptr)();
+  return true;
+}
+
+void QueueEngine::meter(std::int64_t more_unfetched, bool no_room, bool cq_full) {
+  unfetched_.change(context_.now(), more_unfetched);
+  no_room_.set(context_.now(), no_room);
+  cq_full_.set(context_.now(), cq_full);
 }
 
 bool QueueEngine::has_sq(QueueId id) const {
@@ -80,39 +100,40 @@ bool QueueEngine::has_io_queues() const {
 
 void QueueEngine::stop() {
   for (Sq& queue : sqs_) drop_unfetched(queue);
-  for (std::size_t id = 0; id < cqs_.size(); ++id) delete_cq(static_cast<QueueId>(id));
+  for (std::size_t id = 0; id < cqs_.size(); ++id) drop_cq(static_cast<QueueId>(id));
+  if (block_ != nullptr) block_->stop();
   arbitration_ = kUnlimitedBurst;
 }
 
-bool QueueEngine::check_doorbell(const Ring* ring, const char* kind, QueueId id,
-                                 std::uint32_t value) {
-  const auto number = static_cast<unsigned>(id);
-  if (ring == nullptr) {
-    context_.violation("doorbell.no_queue",
-                       fmt::format("{}: a doorbell was rung for {} queue {}, which does not exist",
-                                   name_, kind, number));
-  } else if (value >= ring->entries) {
+void QueueEngine::refuse_doorbell(bool completion, QueueId id, std::uint32_t value,
+                                  const Ring& ring) {
+  const std::string queue = fmt::format("{} queue {}", completion ? "completion" : "submission",
+                                        static_cast<unsigned>(id));
+  if (ring.entries == 0) {
+    context_.violation(
+        "doorbell.no_queue",
+        fmt::format("{}: a doorbell was rung for {}, which does not exist", name_, queue));
+  } else if (value >= ring.entries) {
     context_.violation(
         "doorbell.range",
-        fmt::format("{}: the doorbell of {} queue {} was given {}, and the queue has {} entries",
-                    name_, kind, number, value, ring->entries));
+        fmt::format("{}: the doorbell of {} was given {}, and the queue has {} entries", name_,
+                    queue, value, ring.entries));
   } else {
-    return true;
+    context_.violation(
+        "doorbell.overrun",
+        fmt::format("{}: the {} of {} went from {} to {}, backwards or past the {} at {}", name_,
+                    completion ? "head" : "tail", queue, completion ? ring.head : ring.tail, value,
+                    completion ? "tail" : "head", completion ? ring.tail : ring.head));
   }
-  return false;
 }
 
 void QueueEngine::ring_sq(QueueId id, std::uint32_t tail) {
-  if (!check_doorbell(has_sq(id) ? &sq(id) : nullptr, "submission", id, tail)) return;
+  if (block_ != nullptr) return block_->ring(false, id, tail);
+  if (!has_sq(id)) return refuse_doorbell(false, id, tail, {});
   Sq& queue = sq(id);
   const std::uint32_t added = queue.distance(queue.tail, tail);
-  if (queue.used() + added >= queue.entries) {
-    return context_.violation(
-        "doorbell.overrun",
-        fmt::format("{}: the tail of submission queue {} went from {} to {}, backwards or past the "
-                    "head at {}",
-                    name_, static_cast<unsigned>(id), queue.tail, tail, queue.head));
-  }
+  if (tail >= queue.entries || queue.used() + added >= queue.entries)
+    return refuse_doorbell(false, id, tail, queue);
   queue.tail = tail;
   unfetched_.change(context_.now(), added);
   ask_turn(queue);
@@ -120,15 +141,11 @@ void QueueEngine::ring_sq(QueueId id, std::uint32_t tail) {
 }
 
 void QueueEngine::ring_cq(QueueId id, std::uint32_t head) {
-  if (!check_doorbell(has_cq(id) ? &cq(id) : nullptr, "completion", id, head)) return;
+  if (block_ != nullptr) return block_->ring(true, id, head);
+  if (!has_cq(id)) return refuse_doorbell(true, id, head, {});
   Cq& queue = cq(id);
-  if (queue.distance(queue.head, head) > queue.used()) {
-    return context_.violation(
-        "doorbell.overrun",
-        fmt::format("{}: the head of completion queue {} went from {} to {}, backwards or past the "
-                    "tail at {}",
-                    name_, static_cast<unsigned>(id), queue.head, head, queue.tail));
-  }
+  if (head >= queue.entries || queue.distance(queue.head, head) > queue.used())
+    return refuse_doorbell(true, id, head, queue);
   queue.head = head;
   blocked_ -= queue.blocked.size();
   for (const Completion& completion : std::exchange(queue.blocked, {})) post(queue, completion);
@@ -160,12 +177,15 @@ std::size_t QueueEngine::next_class() {
   return turns_.size();
 }
 
-void QueueEngine::take_turns() {
+std::uint32_t QueueEngine::burst() const {
   // Waiting for room for a burst saves requests, and costs nothing while so many commands are held.
-  std::uint32_t burst = std::min(config_.fetch_burst, (config_.max_commands + 3) / 4);
-  if ((arbitration_ & 7) != kUnlimitedBurst) burst = std::min(burst, 1U << (arbitration_ & 7));
+  const std::uint32_t most = std::min(config_.fetch_burst, (config_.max_commands + 3) / 4);
+  return (arbitration_ & 7) == kUnlimitedBurst ? most : std::min(most, 1U << (arbitration_ & 7));
+}
+
+void QueueEngine::take_turns() {
   for (std::size_t turn = 0; (turn = next_class()) != turns_.size();) {
-    const std::uint32_t most = turn == 0 ? burst : std::min(burst, shares_[turn]);
+    const std::uint32_t most = turn == 0 ? burst() : std::min(burst(), shares_[turn]);
     if (commands_ + std::min(most, turns_[turn].front().used()) > config_.max_commands)
       return no_room_.set(context_.now(), true);
     const std::uint32_t count = fetch(turns_[turn].pop(), most);
@@ -216,6 +236,7 @@ void QueueEngine::dma_done(std::uint32_t tag, std::span<const std::byte> data, b
 
 void QueueEngine::complete(QueueId queue, nvme::CommandId cid, nvme::Status status,
                            std::uint32_t dw0) {
+  if (block_ != nullptr) return block_->complete(queue, cid, status, dw0);
   Sq& source = sq(queue);
   if (has_cq(source.cq)) {
     post(cq(source.cq),

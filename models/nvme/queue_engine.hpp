@@ -9,6 +9,7 @@
 #include "models/core/pool.hpp"
 #include "models/nvme/config.hpp"
 #include "models/nvme/dma_port.hpp"
+#include "models/nvme/queue_block.hpp"
 
 namespace peerlane::models {
 
@@ -22,6 +23,18 @@ class QueueEngine : private DmaListener {
     virtual void execute(nvme::QueueId queue, const nvme::Command& command) = 0;
     /// A queue's memory could not be read.
     virtual void fail() = 0;
+  };
+
+  struct Ring {
+    BusAddress base{};
+    std::uint32_t entries = 0;  ///< Zero when the queue does not exist.
+    std::uint32_t head = 0;
+    std::uint32_t tail = 0;
+
+    [[nodiscard]] std::uint32_t distance(std::uint32_t from, std::uint32_t to) const {
+      return to >= from ? to - from : to + entries - from;
+    }
+    [[nodiscard]] std::uint32_t used() const { return distance(head, tail); }
   };
 
   QueueEngine(Context& context, std::string name, const ControllerConfig& config, DmaPort& port,
@@ -53,20 +66,28 @@ class QueueEngine : private DmaListener {
 
   /// Drops every queue. Commands still need their `complete`, which then posts nothing.
   void stop();
-  [[nodiscard]] bool idle() const { return commands_ == 0 && posting_ == 0; }
+  [[nodiscard]] bool idle() const {
+    return block_ != nullptr ? block_->idle() : commands_ == 0 && posting_ == 0;
+  }
+
+  /// From now on the block does the work. It is called before any queue exists.
+  void hand_over_to(QueueBlock& block) { block_ = &block; }
+  [[nodiscard]] QueueBlock* block() const { return block_; }
+
+  // For the block.
+  [[nodiscard]] const ControllerConfig& config() const { return config_; }
+  [[nodiscard]] DmaPort& port() const { return port_; }
+  [[nodiscard]] Client& client() const { return client_; }
+  [[nodiscard]] bool weighted() const { return weighted_; }
+  /// The most commands of one turn.
+  [[nodiscard]] std::uint32_t burst() const;
+  /// Reports a doorbell that was not valid for `ring`.
+  void refuse_doorbell(bool completion, nvme::QueueId id, std::uint32_t value, const Ring& ring);
+  /// Returns whether `delete_sq` was waiting for it.
+  bool sq_deleted(nvme::QueueId id);
+  void meter(std::int64_t more_unfetched, bool no_room, bool cq_full);
 
  private:
-  struct Ring {
-    BusAddress base{};
-    std::uint32_t entries = 0;  ///< Zero when the queue does not exist.
-    std::uint32_t head = 0;
-    std::uint32_t tail = 0;
-
-    [[nodiscard]] std::uint32_t distance(std::uint32_t from, std::uint32_t to) const {
-      return to >= from ? to - from : to + entries - from;
-    }
-    [[nodiscard]] std::uint32_t used() const { return distance(head, tail); }
-  };
   struct Sq : Ring {
     Sq* next = nullptr;
     nvme::QueueId id{};
@@ -87,7 +108,6 @@ class QueueEngine : private DmaListener {
 
   Sq& sq(nvme::QueueId id) { return sqs_[static_cast<std::size_t>(id)]; }
   Cq& cq(nvme::QueueId id) { return cqs_[static_cast<std::size_t>(id)]; }
-  bool check_doorbell(const Ring* ring, const char* kind, nvme::QueueId id, std::uint32_t value);
   void ask_turn(Sq& queue);
   void take_turns();
   std::size_t next_class();
@@ -95,6 +115,7 @@ class QueueEngine : private DmaListener {
   std::uint32_t fetch(Sq& queue, std::uint32_t most);
   void dma_done(std::uint32_t tag, std::span<const std::byte> data, bool ok) override;
   void retire(Sq& queue, std::uint32_t commands);
+  void drop_cq(nvme::QueueId id);
   void drop_unfetched(Sq& queue);
   void post(Cq& queue, nvme::Completion completion);
 
@@ -103,6 +124,7 @@ class QueueEngine : private DmaListener {
   const ControllerConfig& config_;
   DmaPort& port_;
   Client& client_;
+  QueueBlock* block_ = nullptr;
   std::vector<Sq> sqs_;
   std::vector<Cq> cqs_;
   std::array<Line<Sq>, 4> turns_;          ///< By priority.

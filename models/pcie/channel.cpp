@@ -26,6 +26,7 @@ void Channel::add_background(std::int64_t bytes_per_second) {
 }
 
 void Channel::offer(Train& train) {
+  if (scheduler_ != nullptr) return scheduler_->offer(train);
   Input& input = inputs_[train.hop->input];
   // An input that was idle has saved up no turns.
   if (input.waiting == 0) input.turn = std::max(input.turn, turn_);
@@ -56,6 +57,7 @@ bool Channel::has_credits(const Train& train, Time& retry) {
 }
 
 void Channel::return_credits(const Train& train, Time time) {
+  if (scheduler_ != nullptr) return scheduler_->return_credits(train.kind, train.wire_bytes, time);
   credits_for(train).returns.push_back({time, train.wire_bytes});
   if (starved_.holds()) wake_at(time);
 }
@@ -106,11 +108,15 @@ Time Channel::replay_time() {
 void Channel::transmit(Input& input, Train& train) {
   turn_ = input.turn;
   input.turn += train.packets;
+  credits_for(train).free -= train.wire_bytes;
+  send(train);
+}
+
+void Channel::send(Train& train) {
   Time duration = rate_.time_for(train.wire_bytes);
   wire_bytes_ += train.wire_bytes;
   if (next_error_ < wire_bytes_) duration += replay_time();
   const Time end = wire_.reserve(events_.now(), duration);
-  credits_for(train).free -= train.wire_bytes;
   if (train.from != nullptr) train.from->return_credits(train, end + train.from->latency_);
   train.from = this;
 

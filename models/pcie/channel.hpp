@@ -55,6 +55,15 @@ struct Train {
 /// credits is passed by trains of other classes, but a write only by relaxed completions.
 class Channel {
  public:
+  /// Hardware that takes the place of the queues, the credits and the turns, such as an RTL block.
+  class Scheduler {
+   public:
+    virtual ~Scheduler() = default;
+    /// Answered by Channel::send.
+    virtual void offer(Train& train) = 0;
+    virtual void return_credits(PacketKind kind, std::uint32_t bytes, Time time) = 0;
+  };
+
   /// `latency` lasts until the far side can forward a packet.
   Channel(Context& context, Rate rate, Time latency, std::uint32_t credits);
 
@@ -74,6 +83,16 @@ class Channel {
     full_rate_ = Rate(full_rate_.per_second() * share);
     add_background(0);
   }
+
+  /// The far side has room for the train again from `time` on.
+  void return_credits(const Train& train, Time time);
+
+  // For a scheduler, which is set before any train is offered.
+  void schedule_by(Scheduler& scheduler) { scheduler_ = &scheduler; }
+  /// Puts a train on the wire, as soon as that is free.
+  void send(Train& train);
+  void set_starved(bool starved) { starved_.set(events_.now(), starved); }
+  [[nodiscard]] Time time_for(std::uint32_t wire_bytes) const { return rate_.time_for(wire_bytes); }
 
   [[nodiscard]] const Server& wire() const { return wire_; }
   [[nodiscard]] const Stall& starved() const { return starved_; }
@@ -100,7 +119,6 @@ class Channel {
     return credits_[static_cast<std::size_t>(train.kind)];
   }
   bool has_credits(const Train& train, Time& retry);
-  void return_credits(const Train& train, Time time);
   Line<Train>* next_of(Input& input, Time& retry);
   void serve();
   void transmit(Input& input, Train& train);
@@ -114,6 +132,7 @@ class Channel {
   Rate rate_;  ///< What the background leaves.
   Time latency_;
   Server wire_;
+  Scheduler* scheduler_ = nullptr;
   std::vector<Input> inputs_;
   std::array<Credits, 3> credits_;
   std::uint32_t waiting_ = 0;

@@ -112,6 +112,13 @@ Endpoint& Fabric::endpoint(const std::string& name) {
   throw std::logic_error("the fabric has no " + name);
 }
 
+const std::vector<Channel*>& Fabric::outputs_of(const std::string& name) const {
+  for (const Node& node : nodes_) {
+    if (node.name == name) return node.outputs;
+  }
+  throw std::logic_error("the fabric has no " + name);
+}
+
 BusAddress Fabric::add_window(std::uint64_t size, Endpoint& owner) {
   // Every address needs more than 32 bits, so that one cut short hits nothing.
   size = std::bit_ceil(size);

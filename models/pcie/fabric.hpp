@@ -30,6 +30,9 @@ class Fabric {
   /// The endpoint of that name, which exists.
   [[nodiscard]] Endpoint& endpoint(const std::string& name);
 
+  /// The channels that leave the switch of that name, by port.
+  [[nodiscard]] const std::vector<Channel*>& outputs_of(const std::string& name) const;
+
   /// Which requests of `from` arrive at `to`. The root complex refuses the others.
   [[nodiscard]] PeerTraffic reach(const Endpoint& from, const Endpoint& to) const;
 
