@@ -17,6 +17,7 @@ include(cmake/Kernels.cmake)
 
 add_subdirectory(drivers)
 add_subdirectory(models)
+add_subdirectory(rtl)
 add_subdirectory(traces)
 add_subdirectory(sim)
 add_subdirectory(sim/cufile)

@@ -55,7 +55,7 @@ configure_file(cmake/peerlane-config.cmake.in peerlane-config.cmake @ONLY)
 write_basic_package_version_file(peerlane-config-version.cmake COMPATIBILITY SameMinorVersion)
 
 install(TARGETS peerlane COMPONENT program)
-install(DIRECTORY drivers models sim traces DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/peerlane
+install(DIRECTORY drivers models rtl sim traces DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/peerlane
         COMPONENT sdk FILES_MATCHING REGEX "\\.h(pp)?$|/atomic$")
 install(FILES cmake/Checking.cmake cmake/Cuda.cmake cmake/RewriteKernel.cmake cmake/UserKernels.cmake
               ${PROJECT_BINARY_DIR}/peerlane-config.cmake ${PROJECT_BINARY_DIR}/peerlane-config-version.cmake

@@ -11,7 +11,7 @@ file(GLOB sources CONFIGURE_DEPENDS
      backends/*.cpp checks/*.cpp config/*.cpp gds/*.cpp hil/*.cpp power/*.cpp results/*.cpp validate/*.cpp workload/*.cpp)
 peerlane_library(peerlane_sim
   SOURCES ${sources} ${CMAKE_CURRENT_BINARY_DIR}/presets.cpp ${CMAKE_CURRENT_BINARY_DIR}/points.cpp
-  PUBLIC peerlane_cache peerlane_models peerlane_traces fmt::fmt
+  PUBLIC peerlane_cache peerlane_models peerlane_rtl peerlane_traces fmt::fmt
   PRIVATE peerlane_load_kernels nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 peerlane_batch_by_folder(peerlane_sim)
 target_link_libraries(peerlane_sim PUBLIC peerlane_hw PRIVATE peerlane_hw_kernels)

@@ -79,6 +79,8 @@ std::unique_ptr<Rig> open_rig(const RunOptions& options, const RigNeeds& needs) 
 
 Result measure(const RunOptions& options, const std::string& description,
                const std::function<void(Result&)>& run) {
+  if (options.rtl.enabled && options.backend != "sim")
+    throw InputError(fmt::format("--backend is '{}'; with --rtl, expected sim", options.backend));
   const auto start = std::chrono::steady_clock::now();
   Result result{.backend = options.backend,
                 .path = options.path,

@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "rtl/adapters/options.hpp"
 #include "sim/backends/hw_options.hpp"
 #include "sim/config/machine_config.hpp"
 #include "sim/workload/recording.hpp"
@@ -22,6 +23,7 @@ struct RunOptions {
   bool read_back = false;
   bool writes_as_reads = false;
   HardwareOptions hardware;
+  rtl::Options rtl;
 
   Recording recording;
   /// Each is called for every request, in the order of completion.

@@ -15,7 +15,7 @@ SimulatedMachine::SimulatedMachine(const RunOptions& options, const RigNeeds& ne
     : config_(options.machine),
       cpu_(options.path != "gpu"),
       simulation_(options.seed),
-      fabric_(context(), config_.pcie, config_.host.root),
+      fabric_(context(), rtl::Blocks::adapt(config_.pcie, options.rtl), config_.host.root),
       host_memory_(context(), watches_, fabric_.host(), config_.host.cpu.memory, kHostPage),
       contents_(make_contents(config_.ssds.size(), needs)) {
   for (const auto& [name, config] : config_.switches) fabric_.add_switch(name, config);
@@ -59,6 +59,7 @@ SimulatedMachine::SimulatedMachine(const RunOptions& options, const RigNeeds& ne
     functions_.emplace_back(*host_, fabric_.host(), name, drive.bar_address());
   }
   if (options.path == "gpu") check_peer_traffic();
+  rtl_ = add_rtl_blocks(options, context(), fabric_, drives_);
 }
 
 void SimulatedMachine::check_peer_traffic() {
@@ -104,6 +105,7 @@ void SimulatedMachine::end_load(Result& result) {
 void SimulatedMachine::report(Result& result) {
   report_violations(context(), result);
   report_contents(contents_, result);
+  report_rtl_blocks(rtl_.get(), result);
 }
 
 std::unique_ptr<Rig> open_simulated_machine(const RunOptions& options, const RigNeeds& needs) {

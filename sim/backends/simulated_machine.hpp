@@ -9,6 +9,7 @@
 #include "models/pcie/fabric.hpp"
 #include "models/systemc/drive.hpp"
 #include "sim/backends/rig.hpp"
+#include "sim/backends/rtl_blocks.hpp"
 #include "sim/backends/run_options.hpp"
 #include "sim/results/usage.hpp"
 
@@ -48,6 +49,7 @@ class SimulatedMachine : public Rig {
   bool cpu_;
   models::Simulation simulation_;
   models::Checker checker_{context(), config_.checks, config_.faults};
+  std::unique_ptr<rtl::Blocks> rtl_;  ///< Null without `--rtl`.
   models::WatchTable watches_;
   models::pcie::Fabric fabric_;
   models::BusMemory host_memory_;

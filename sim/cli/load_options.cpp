@@ -10,6 +10,7 @@
 #include "models/core/words.hpp"
 #include "sim/backends/engines.hpp"
 #include "sim/cli/hardware_options.hpp"
+#include "sim/cli/rtl_options.hpp"
 #include "sim/cli/terminal.hpp"
 #include "sim/results/expectations.hpp"
 #include "sim/results/json.hpp"
@@ -106,6 +107,7 @@ void add_load_options(Command& command, LoadOptions& options) {
                  options.run.path);
   command.option("--seed", "N", "For every random choice (1)",
                  [&](const std::string& text) { options.run.seed = models::parse_count(text); });
+  add_rtl_options(command, options.run.rtl);
 
   add_hardware_options(command, options);
 

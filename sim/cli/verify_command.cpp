@@ -5,6 +5,7 @@
 #include "models/core/units.hpp"
 #include "models/core/words.hpp"
 #include "sim/cli/load_options.hpp"
+#include "sim/cli/rtl_options.hpp"
 #include "sim/cli/terminal.hpp"
 #include "sim/results/output_file.hpp"
 #include "sim/verify/report.hpp"
@@ -129,6 +130,7 @@ void add_verify_command(Command& program) {
   command.option("--size", "NAME=N", "With --exact, one of the scenario's sizes; may be repeated",
                  [&](const std::string& text) { options.sizes.push_back(text); });
   add_machine_options(command, campaign.machine);
+  add_rtl_options(command, campaign.run.rtl);
   command.heading("Output");
   command.option("--json", "FILE", "Write the result; with -, print nothing else", options.json);
   command.option("--junit", "FILE", "Write JUnit XML", options.junit);

@@ -33,7 +33,7 @@ Cluster::Cluster(const sim::RunOptions& options, const ClusterNeeds& needs)
                     network.nodes, machine().name));
   }
   while (nodes_.size() < network.nodes)
-    nodes_.emplace_back(simulation_, machine(), contents_, store());
+    nodes_.emplace_back(simulation_, options_, contents_, store());
   files_.emplace(machine(), nodes_.front(), needs.placement, needs.gpus);
 }
 
@@ -95,6 +95,7 @@ Wait Cluster::run(const std::function<Task()>& load, const std::function<double(
 void Cluster::report_checks(sim::Result& result) {
   checker_->report(result);
   sim::report_violations(context(), result);
+  sim::report_rtl_blocks(nodes_.front().rtl_blocks(), result);
   sim::report_contents(contents_, result);
 }
 

@@ -27,39 +27,41 @@ Node::Gpu::Gpu(Node& node, const sim::Named<models::GpuConfig>& named)
   node.simulation_.context().meters.add(named.name, "relay to other GPUs", relay);
 }
 
-Node::Node(models::Simulation& simulation, const sim::MachineConfig& config,
+Node::Node(models::Simulation& simulation, const sim::RunOptions& options,
            std::deque<models::SparseStore>& contents, models::net::Store* store)
     : simulation_(simulation),
-      config_(config),
+      config_(options.machine),
       store_(store),
-      fabric_(simulation.context(), config.pcie, config.host.root),
-      host_memory_(simulation.context(), watches_, cpu(), config.host.cpu.memory, 2 * kMiB),
+      fabric_(simulation.context(), rtl::Blocks::adapt(config_.pcie, options.rtl),
+              config_.host.root),
+      host_memory_(simulation.context(), watches_, cpu(), config_.host.cpu.memory, 2 * kMiB),
       host_frames_(host_memory_),
-      cores_(simulation.context(), "host", "cores", config.host.cpu.multiprocessors),
-      page_cache_(std::min(config.kernel.page_cache, config.host.cpu.memory)) {
-  for (const auto& [name, part] : config.switches) fabric_.add_switch(name, part);
-  for (const auto& gpu : config.gpus) {
+      cores_(simulation.context(), "host", "cores", config_.host.cpu.multiprocessors),
+      page_cache_(std::min(config_.kernel.page_cache, config_.host.cpu.memory)) {
+  for (const auto& [name, part] : config_.switches) fabric_.add_switch(name, part);
+  for (const auto& gpu : config_.gpus) {
     gpus_.emplace_back(*this, gpu);
     std::vector<Reach>& reach = reach_.emplace_back();
-    for (const auto& ssd : config.ssds)
+    for (const auto& ssd : config_.ssds)
       reach.push_back(
-          find_reach(gpu.config.link, store != nullptr ? config.nic.link : ssd.config.link));
+          find_reach(gpu.config.link, store != nullptr ? config_.nic.link : ssd.config.link));
   }
   processor_ = std::make_unique<models::Processor>(
-      models::Processor::Site{simulation.context(), watches_, cpu(), host_memory_}, config.host.cpu,
-      1);
+      models::Processor::Site{simulation.context(), watches_, cpu(), host_memory_},
+      config_.host.cpu, 1);
   host_ = std::make_unique<models::ModelHost>(simulation, watches_, *processor_, host_memory_,
                                               host_memory_);
   if (store != nullptr) {
-    devices_ = store->connect(fabric_.add_endpoint("nic", config.nic.link, config.nic.endpoint));
-    return;
+    devices_ = store->connect(fabric_.add_endpoint("nic", config_.nic.link, config_.nic.endpoint));
+  } else {
+    for (const auto& [name, ssd] : config_.ssds) {
+      const models::Drive& drive =
+          drives_.emplace_back(simulation, fabric_.add_endpoint(name, ssd.link, ssd.endpoint), ssd,
+                               contents[drives_.size()]);
+      functions_.emplace_back(*this, name, drive.bar_address());
+    }
   }
-  for (const auto& [name, ssd] : config.ssds) {
-    const models::Drive& drive =
-        drives_.emplace_back(simulation, fabric_.add_endpoint(name, ssd.link, ssd.endpoint), ssd,
-                             contents[drives_.size()]);
-    functions_.emplace_back(*this, name, drive.bar_address());
-  }
+  rtl_ = add_rtl_blocks(options, simulation.context(), fabric_, drives_);
   for (Function& function : functions_) {
     devices_.push_back(std::make_unique<models::NvmeDriver>(
         models::NvmeDriver::Site{simulation.context().events, watches_, cpu(), *host_}, function));

@@ -10,6 +10,7 @@
 #include "models/net/store.hpp"
 #include "models/pcie/fabric.hpp"
 #include "models/systemc/drive.hpp"
+#include "sim/backends/rtl_blocks.hpp"
 #include "sim/config/machine_config.hpp"
 
 namespace peerlane::gds {
@@ -60,7 +61,7 @@ class Node {
   };
 
   /// Brings local drives up, which takes simulated time. The arguments outlast the node.
-  Node(models::Simulation& simulation, const sim::MachineConfig& config,
+  Node(models::Simulation& simulation, const sim::RunOptions& options,
        std::deque<models::SparseStore>& contents, models::net::Store* store);
 
   ~Node() { switched_off_ = true; }
@@ -73,6 +74,7 @@ class Node {
   [[nodiscard]] models::BlockDevice& device(std::size_t drive) { return *devices_[drive]; }
   [[nodiscard]] models::Media& media(std::size_t drive) const;
   [[nodiscard]] gpu::Host& host() { return *host_; }
+  [[nodiscard]] const rtl::Blocks* rtl_blocks() const { return rtl_.get(); }
   /// From a GPU to a drive, or to the NIC if the drive is remote.
   [[nodiscard]] Reach reach(std::size_t gpu, std::size_t drive) const { return reach_[gpu][drive]; }
 
@@ -97,6 +99,7 @@ class Node {
   const sim::MachineConfig& config_;
   models::net::Store* store_;
   bool switched_off_ = false;
+  std::unique_ptr<rtl::Blocks> rtl_;  ///< Null without `--rtl`.
   models::WatchTable watches_;
   models::pcie::Fabric fabric_;
   models::BusMemory host_memory_;

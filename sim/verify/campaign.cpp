@@ -297,6 +297,8 @@ std::vector<std::string> arguments_for(const CampaignOptions& options, const Cas
   for (const auto* settings : {&given.set, &machine.set}) {
     for (const std::string& setting : *settings) add("--set", setting);
   }
+  if (options.run.rtl.enabled) words.emplace_back("--rtl");
+  words.insert(words.end(), options.run.rtl.words.begin(), options.run.rtl.words.end());
   return words;
 }
 

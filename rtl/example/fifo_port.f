@@ -1,0 +1,2 @@
+../pcie/pcie_pkg.sv
+fifo_port.sv
