@@ -75,14 +75,11 @@ class LoggedMedia : public Media {
       relay.writes = std::exchange(discarded_, {});
     } else {
       relay.writes.clear();
-      // Where commands overlap, this one's piece is among the earliest at its offset.
-      for (auto at = arriving_.lower_bound(job.offset);
-           at != arriving_.end() && at->first < job.offset + job.length;) {
-        const std::uint64_t offset = at->first;
-        relay.writes.push_back(at->second);
-        arriving_.erase(at);
-        at = arriving_.upper_bound(offset);
-      }
+      // This takes the pieces of an aborted command too, which its own have overwritten.
+      const auto first = arriving_.lower_bound(job.offset);
+      const auto end = arriving_.lower_bound(job.offset + job.length);
+      for (auto at = first; at != end; ++at) relay.writes.push_back(at->second);
+      arriving_.erase(first, end);
     }
     inner_->start(relay, earliest);
   }

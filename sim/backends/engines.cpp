@@ -58,6 +58,7 @@ const std::vector<Engine>& engines() {
       {"hil", "pmem", open_pmem_rig, run_pmem_path},
       {"hw", "gpu", open_hardware},
       {"hw", "cpu", open_hardware},
+      {"hw", "pmem", open_pmem_rig, run_pmem_path},
       {"file", "bounce", nullptr, run_on_files},
       {"file", "gds", nullptr, run_on_files},
       {"file", "cpu", nullptr, run_on_files},

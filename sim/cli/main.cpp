@@ -8,6 +8,7 @@ void add_bench_command(Command& program);
 void add_app_commands(Command& program);
 void add_gds_commands(Command& program);
 void add_compare_command(Command& program);
+void add_calibrate_commands(Command& program);
 void add_doctor_command(Command& program);
 void add_verify_command(Command& program);
 void add_systems_command(Command& program);
@@ -34,6 +35,7 @@ int main(int argc, char** argv) {
     add_validate_command(program);
     add_probe_command(program);
     add_drive_command(program);
+    add_calibrate_commands(program);
     add_trace_command(program);
     add_fs_command(program);
     add_report_commands(program);

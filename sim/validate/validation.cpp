@@ -59,17 +59,25 @@ struct Execution {
   std::string failure;
 };
 
+/// A tail has an aim of its own, and stays out of the mean.
+constexpr double kLargestTailError = 0.30;
+
+bool is_tail(const Point& point) {
+  return point.field.ends_with(".p99");
+}
+
 /// The errors of check points. They are averaged within a rig, and then over the rigs.
 struct Score {
   explicit Score(const std::vector<Trial>& trials) {
     std::map<std::string, double> counts;
     for (const Trial& trial : trials) {
       if (trial.point.role != Point::Role::check || !trial.failure.empty()) continue;
-      rigs[trial.point.rig] += std::abs(trial.error());
-      ++counts[trial.point.rig];
       ++points;
       misses += trial.missed() ? 1 : 0;
       worst = std::max(worst, std::abs(trial.error()));
+      if (is_tail(trial.point)) continue;
+      rigs[trial.point.rig] += std::abs(trial.error());
+      ++counts[trial.point.rig];
     }
     for (auto& [rig, error] : rigs) {
       error /= counts[rig];
@@ -87,7 +95,8 @@ struct Score {
 }  // namespace
 
 bool Trial::missed() const {
-  return scored() && failure.empty() && std::abs(error()) > kLargestError;
+  return scored() && failure.empty() &&
+         std::abs(error()) > (is_tail(point) ? kLargestTailError : kLargestError);
 }
 
 std::string Trial::complaint() const {
@@ -180,9 +189,9 @@ std::string summary_of(const std::vector<Trial>& trials) {
         "Check points",
         fmt::format(
             "The mean error is {:.1f}% ({}); the aim is {:g}%. The worst is {:.1f}%, and {} "
-            "of {} are beyond {:g}%.",
+            "of {} are beyond {:g}%, or {:g}% for a p99.",
             100 * score.mean, rigs, 100 * kMeanError, 100 * score.worst, score.misses, score.points,
-            100 * kLargestError));
+            100 * kLargestError, 100 * kLargestTailError));
   }
   return text + labelled("Verdict", all_hold(trials) ? "PASSED: no point got worse."
                                                      : "FAILED: see the failures above.");

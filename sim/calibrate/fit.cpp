@@ -1,0 +1,284 @@
+#include "sim/calibrate/fit.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "drivers/errors.hpp"
+#include "models/core/units.hpp"
+#include "sim/backends/engines.hpp"
+
+namespace peerlane::sim {
+namespace {
+
+enum class KnobUnit : std::uint8_t { time, bandwidth, share };
+
+/// A parameter, and the kind of load that it governs.
+struct Knob {
+  const char* flash;
+  const char* optane;
+  KnobUnit flash_unit;
+  KnobUnit optane_unit;
+  bool (*governs)(const Observation& seen);
+  bool by_depth;  ///< The shallowest such load sets it, and else the fastest.
+};
+
+constexpr std::uint32_t kShallow = 2;
+constexpr std::array<Knob, 6> kKnobs{{
+    {"read_time", "read_latency", KnobUnit::time, KnobUnit::time,
+     [](const Observation& o) {
+       return o.reads() && o.random && !o.large() && o.depth <= kShallow;
+     },
+     true},
+    {"buffer_latency", "write_latency", KnobUnit::time, KnobUnit::time,
+     [](const Observation& o) { return o.writes() && !o.large() && o.depth <= kShallow; }, true},
+    {"command_time", "command_time", KnobUnit::time, KnobUnit::time,
+     [](const Observation& o) { return o.reads() && !o.large() && o.depth >= 32; }, false},
+    {"channel_bandwidth", "read_bandwidth", KnobUnit::bandwidth, KnobUnit::bandwidth,
+     [](const Observation& o) { return o.reads() && o.large() && o.depth > kShallow; }, false},
+    {"program_time", "write_bandwidth", KnobUnit::time, KnobUnit::bandwidth,
+     [](const Observation& o) { return o.writes() && o.large() && !o.random; }, false},
+    {"overprovisioning", nullptr, KnobUnit::share, KnobUnit::share,
+     [](const Observation& o) {
+       return o.writes() && o.random && !o.large() && o.depth > kShallow;
+     },
+     false},
+}};
+
+std::string drive_value(const MachineConfig& machine, const std::string& key) {
+  for (const Value& value : machine.values) {
+    if (value.table == "ssd0" && value.key == key) return value.text;
+  }
+  throw std::logic_error("a drive has no key " + key);
+}
+
+MachineConfig machine_with(MachineRequest request, const DriveSettings& settings) {
+  for (const auto& [key, value] : settings)
+    request.set.push_back(fmt::format("ssd.{}={}", key, value));
+  return load_machine(request);
+}
+
+/// The value that should make a load `speedup` times as fast.
+std::string turned(const std::string& value, KnobUnit unit, double speedup) {
+  if (unit == KnobUnit::time) {
+    const double microseconds = models::to_seconds(models::parse_time(value)) * 1e6;
+    return fmt::format("{:.3f}us", std::clamp(microseconds / speedup, 0.01, 1e5));
+  }
+  if (unit == KnobUnit::bandwidth) {
+    return fmt::format("{:.0f}MB/s",
+                       std::clamp(models::parse_bandwidth(value) * speedup / 1e6, 1.0, 64e3));
+  }
+  return fmt::format("{:.3f}", std::clamp(models::parse_number(value) * speedup, 0.05, 2.0));
+}
+
+class Fitter {
+ public:
+  Fitter(MachineRequest request, std::string path)
+      : request_(std::move(request)),
+        path_(std::move(path)),
+        flash_(drive_value(load_machine(request_), "media") == "flash") {}
+
+  DriveFit fit(const std::vector<Observation>& observations) {
+    for (const Observation& seen : observations) {
+      const double iops = simulate(seen);
+      fit_.rows.push_back({seen, iops, iops});
+    }
+    for (const Knob& knob : kKnobs) assign(knob);
+    consider_order();
+    constexpr int kMostRounds = 8;
+    bool moved = true;
+    for (int round = 0; moved && round < kMostRounds; ++round) {
+      moved = false;
+      for (Turn& turn : turns_) moved = adjust(turn) || moved;
+    }
+    for (DriveFit::Row& row : fit_.rows) row.after = simulate(row.observation);
+    fit_.machine = machine_with(request_, fit_.settings);
+    return fit_;
+  }
+
+ private:
+  struct Turn {
+    DriveFit::Row* row;
+    KnobUnit unit;
+  };
+
+  double simulate(const Observation& seen) {
+    DriveSettings settings = fit_.settings;
+    if (flash_ && seen.filled_in_order) settings["state"] = "full";
+    const auto [known, fresh] = known_.try_emplace({settings, seen.describe()});
+    if (!fresh) return known->second;
+    const RunOptions options{.machine = machine_with(request_, settings), .path = path_};
+    const Result result = run_workload(options, bench_workload({seen.load()}, options.seed));
+    if (!result.passed())
+      throw DeviceError(fmt::format("simulating {} failed: {}", seen.describe(), result.error));
+    return known->second = result.total.iops();
+  }
+
+  void assign(const Knob& knob) {
+    const char* key = flash_ ? knob.flash : knob.optane;
+    const auto merit = [&](const Observation& seen) {
+      if (knob.by_depth) return -static_cast<double>(seen.depth * seen.bytes);
+      return seen.iops * static_cast<double>(seen.large() ? seen.bytes : 1);
+    };
+    DriveFit::Row* best = nullptr;
+    for (DriveFit::Row& row : fit_.rows) {
+      if (key != nullptr && knob.governs(row.observation) &&
+          (best == nullptr || merit(row.observation) > merit(best->observation)))
+        best = &row;
+    }
+    if (best == nullptr) return;
+    best->key = key;
+    turns_.push_back({best, flash_ ? knob.flash_unit : knob.optane_unit});
+  }
+
+  /// Sequential reads that are far faster than predicted show a drive that was filled in order.
+  void consider_order() {
+    for (const DriveFit::Row& row : fit_.rows) {
+      const Observation& seen = row.observation;
+      if (flash_ && row.key == "channel_bandwidth" && !seen.random && !seen.filled_in_order &&
+          seen.iops > 1.15 * row.before && drive_value(load_machine(request_), "state") == "steady")
+        fit_.settings["state"] = "full";
+    }
+  }
+
+  /// Keeps a step only if it helps. Where something else is the limit, the parameter stays put.
+  bool adjust(const Turn& turn) {
+    const Observation& seen = turn.row->observation;
+    const double speedup = seen.iops / simulate(seen);
+    if (std::abs(speedup - 1) < 0.015) return false;
+    const DriveSettings before = fit_.settings;
+    const std::string& key = turn.row->key;
+    std::string value = drive_value(machine_with(request_, before), key);
+    // A parameter that is not yet the limit needs several steps before the load slows.
+    for (int step = 0; step < (speedup < 1 ? 6 : 1); ++step) {
+      fit_.settings[key] = value = turned(value, turn.unit, std::clamp(speedup, 0.1, 10.0));
+      try {
+        const double left = std::abs(std::log(seen.iops / simulate(seen)));
+        if (left < 0.9 * std::abs(std::log(speedup))) return true;
+      } catch (const InputError&) {
+        break;  // The step led to a geometry that cannot work.
+      }
+    }
+    fit_.settings = before;
+    return false;
+  }
+
+  MachineRequest request_;
+  std::string path_;
+  bool flash_;
+  DriveFit fit_;
+  std::vector<Turn> turns_;
+  std::map<std::pair<DriveSettings, std::string>, double> known_;
+};
+
+/// A load's rate in the unit in which people quote it.
+std::string figure_of(const Observation& seen, double iops) {
+  if (seen.large()) return models::format_bandwidth(iops * static_cast<double>(seen.bytes));
+  return seen.depth == 1 ? models::format_seconds(1 / iops) : models::format_number(iops) + " IOPS";
+}
+
+}  // namespace
+
+double DriveFit::worst_error() const {
+  double worst = 0;
+  for (const Row& row : rows) worst = std::max(worst, std::abs(row.error()));
+  return worst;
+}
+
+std::string DriveFit::table(bool with_before) const {
+  const auto column = [](const Observation& seen, double iops) {
+    const bool as_time = seen.depth == 1 && !seen.large();
+    return fmt::format("{:>14} {:>+6.1f}%", figure_of(seen, iops),
+                       100 * ((as_time ? seen.iops / iops : iops / seen.iops) - 1));
+  };
+  std::string text = fmt::format(
+      "{:<38}{:>13}{}{:>14}{:>8}  sets\n", "load", with_before ? "measured" : "given",
+      with_before ? fmt::format("{:>14}{:>8}", "predicted", "error") : "", "fitted", "error");
+  for (const Row& row : rows) {
+    const Observation& seen = row.observation;
+    text += fmt::format("{:<38}{:>13}{}{}  {}{}\n", seen.describe(), figure_of(seen, seen.iops),
+                        with_before ? column(seen, row.before) : "", column(seen, row.after),
+                        row.key.empty() ? "nothing" : row.key,
+                        std::abs(row.error()) > 0.15 ? "  MISS" : "");
+  }
+  return text;
+}
+
+Fields DriveFit::fields() const {
+  Fields all{{"worst_error", worst_error()}};
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    const std::string at = fmt::format("loads.{}.", i);
+    all.insert(all.end(), {{at + "load", rows[i].observation.describe()},
+                           {at + "role", std::string(rows[i].key.empty() ? "check" : "fit")},
+                           {at + "measured_iops", rows[i].observation.iops},
+                           {at + "predicted_iops", rows[i].before},
+                           {at + "fitted_iops", rows[i].after},
+                           {at + "error", rows[i].error()}});
+  }
+  for (const auto& [key, value] : settings) all.emplace_back("settings." + key, value);
+  return all;
+}
+
+DriveFit fit_drive(const MachineRequest& machine, const std::string& path,
+                   const std::vector<Observation>& observations) {
+  return Fitter(machine, path).fit(observations);
+}
+
+DriveFit fit_new_drive(const NewDrive& drive, const std::vector<Observation>& observations) {
+  constexpr double kGen3Lane = 0.85e9;
+  constexpr std::uint64_t kChannels = 16;
+  constexpr std::uint64_t kPlanes = 4;
+  constexpr std::uint64_t kStripe = kPlanes * 16 * kKiB;
+  double bandwidth = 0;
+  double read_iops = 1e5;
+  double latency = 70e-6;
+  for (const Observation& seen : observations) {
+    bandwidth = std::max(bandwidth, seen.iops * static_cast<double>(seen.bytes));
+    if (seen.reads()) read_iops = std::max(read_iops, seen.iops);
+    if (kKnobs[0].governs(seen)) latency = seen.depth / seen.iops;
+  }
+  std::uint32_t generation = drive.generation != 0 ? drive.generation : 3;
+  while (drive.generation == 0 && generation < 6 &&
+         bandwidth > 1.1 * kGen3Lane * drive.lanes * (1 << (generation - 3)))
+    ++generation;
+  // Twice the planes that the reads keep busy, since random reads collide.
+  const auto dies_per_channel = static_cast<std::uint64_t>(
+      std::clamp(std::ceil(2 * read_iops * latency / (kChannels * kPlanes)), 1.0, 32.0));
+  // Small enough that the least overprovisioning leaves the collector its superblocks.
+  const std::uint64_t pages_per_block = std::clamp<std::uint64_t>(
+      drive.capacity / 200 / (kChannels * dies_per_channel * kStripe), 1, 768);
+
+  DriveSettings settings{{"media", "flash"},
+                         {"model", "Modelled flash drive"},
+                         {"capacity", std::to_string(drive.capacity)},
+                         {"generation", std::to_string(generation)},
+                         {"lanes", std::to_string(drive.lanes)},
+                         {"max_commands", "1024"},
+                         {"channels", std::to_string(kChannels)},
+                         {"dies_per_channel", std::to_string(dies_per_channel)},
+                         {"read_planes", std::to_string(kPlanes)},
+                         {"pages_per_block", std::to_string(pages_per_block)},
+                         {"read_overhead", fmt::format("{:.3f}us", std::min(latency, 1.0) * 1e5)},
+                         {"power_loss_protection", drive.power_loss_protection ? "true" : "false"}};
+  MachineRequest request{.set = {"ssd.parent=root"}};
+  for (const auto& [key, value] : settings)
+    request.set.push_back(fmt::format("ssd.{}={}", key, value));
+  DriveFit fit = fit_drive(request, "cpu", observations);
+  fit.settings.merge(settings);
+  return fit;
+}
+
+std::string part_file_text(const DriveFit& fit) {
+  std::string text = "# Made by `peerlane preset`. Its geometry is assumed. It was fitted to:\n";
+  for (const DriveFit::Row& row : fit.rows) {
+    text += fmt::format("#   {}: {}, simulated as {}\n", row.observation.describe(),
+                        figure_of(row.observation, row.observation.iops),
+                        figure_of(row.observation, row.after));
+  }
+  text += "format = 1\n\n[ssd]\n";
+  for (const auto& [key, value] : fit.settings) text += fmt::format("{} = \"{}\"\n", key, value);
+  return text;
+}
+
+}  // namespace peerlane::sim

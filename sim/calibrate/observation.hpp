@@ -1,0 +1,42 @@
+#pragma once
+
+#include "sim/workload/bench.hpp"
+
+namespace peerlane::sim {
+
+/// What a real drive did under one closed-loop load, or what its datasheet promises.
+struct Observation {
+  [[nodiscard]] bool reads() const { return read_percent == 100; }
+  [[nodiscard]] bool writes() const { return read_percent == 0; }
+  [[nodiscard]] bool large() const { return bytes >= 64 * kKiB; }
+  /// Such as "4 KiB random reads, depth 32".
+  [[nodiscard]] std::string describe() const;
+  /// The load, long enough for a steady figure and no longer.
+  [[nodiscard]] BenchOptions load() const;
+
+  bool random = true;
+  double read_percent = 100;
+  std::uint64_t bytes = 4096;
+  std::uint32_t depth = 1;
+  double iops = 0;
+  /// The drive had been filled in order, as for a datasheet's sequential figures.
+  bool filled_in_order = false;
+};
+
+/// The figures of a datasheet. Zero is one that it does not give.
+struct Datasheet {
+  double read_bandwidth = 0;
+  double write_bandwidth = 0;
+  double read_iops = 0;
+  double write_iops = 0;
+  double read_latency = 0;  ///< In seconds.
+  double write_latency = 0;
+};
+
+std::vector<Observation> observations_of(const Datasheet& sheet);
+
+/// The loads in the output of `fio --output-format=json`. What it cannot use goes to `notes`.
+/// Throws InputError when the file is something else, or holds no such load.
+std::vector<Observation> read_fio_results(const std::string& path, std::vector<std::string>& notes);
+
+}  // namespace peerlane::sim

@@ -1,0 +1,166 @@
+// `calibrate` and `preset`: models of the user's own drives.
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "drivers/errors.hpp"
+#include "models/core/units.hpp"
+#include "sim/calibrate/calibrate.hpp"
+#include "sim/cli/load_options.hpp"
+#include "sim/results/output_file.hpp"
+
+namespace peerlane::cli {
+namespace {
+
+void refuse_overwriting(const std::string& output, const std::vector<std::string>& others) {
+  for (const std::string& other : others) {
+    std::error_code ignored;
+    if (!output.empty() && (output == other || std::filesystem::equivalent(output, other, ignored)))
+      throw InputError(fmt::format("{} is named twice; an output needs a file of its own", output));
+  }
+}
+
+void add_datasheet_options(Command& command, sim::Datasheet& sheet) {
+  const auto figure = [&](const char* name, const char* unit, const char* help, double& value,
+                          double (*parse)(std::string_view), double least, double most) {
+    command.option(name, unit, help, [&value, parse, least, most](const std::string& text) {
+      value = parse(text);
+      if (!(value >= least && value <= most))
+        throw InputError(
+            fmt::format("expected {:g} to {:g}, in bytes, requests and seconds", least, most));
+    });
+  };
+  const auto seconds = [](std::string_view text) {
+    return models::to_seconds(models::parse_time(text));
+  };
+  command.heading("Datasheet");
+  figure("--read-bandwidth", "RATE", "Sequential, such as 7GB/s", sheet.read_bandwidth,
+         models::parse_bandwidth, 1e7, 1e11);
+  figure("--write-bandwidth", "RATE", "Sequential and sustained", sheet.write_bandwidth,
+         models::parse_bandwidth, 1e7, 1e11);
+  figure("--read-iops", "N", "Random, of 4 KiB, such as 1M", sheet.read_iops, models::parse_number,
+         1e3, 1e8);
+  figure("--write-iops", "N", "The same, in steady state", sheet.write_iops, models::parse_number,
+         1e3, 1e8);
+  figure("--read-latency", "TIME", "At depth 1, such as 70us", sheet.read_latency, seconds, 1e-6,
+         1e-2);
+  figure("--write-latency", "TIME", "At depth 1", sheet.write_latency, seconds, 1e-6, 1e-2);
+}
+
+void add_preset_command(Command& program) {
+  struct State {
+    sim::NewDrive drive;
+    sim::Datasheet sheet;
+    std::vector<std::string> fio;
+    std::string output;
+    std::string json;
+    bool volatile_cache = false;
+  };
+  Command command = program.subcommand(
+      "preset", "Fit a flash drive to its datasheet or to fio's results, as a file for --ssd",
+      "peerlane preset --capacity 3.84TB --read-latency 70us --read-iops 1M --read-bandwidth 7GB/s "
+      "--output mine.toml\n"
+      "peerlane preset reads.json writes.json --capacity 2TB --output mine.toml");
+  auto& state = command.state<State>();
+  command.arguments("FIO", "Output of fio --output-format=json", state.fio, false);
+  command.option("--output", "FILE", "Where the part goes", state.output);
+  command.option("--json", "FILE", "Write the fit; with -, print nothing else", state.json);
+  command.heading("Drive");
+  command.option("--capacity", "SIZE", "Such as 3.84TB", [&](const std::string& text) {
+    state.drive.capacity = models::parse_size(text);
+    if (state.drive.capacity < 8 * kGiB || state.drive.capacity > kGiB * kMiB / 2)
+      throw InputError("expected 8 GiB to 512 TiB");
+  });
+  command.option(
+      "--generation", "N", "Of PCIe (the first that is fast enough)",
+      [&](const std::string& text) { state.drive.generation = count_between(text, 1, 6); });
+  command.option("--lanes", "N", "Of PCIe (4)",
+                 [&](const std::string& text) { state.drive.lanes = count_between(text, 1, 16); });
+  command.flag("--volatile-cache", "It has no power-loss protection", state.volatile_cache);
+  add_datasheet_options(command, state.sheet);
+
+  command.action([&] {
+    if (state.drive.capacity == 0) throw InputError("--capacity is missing, such as 3.84TB");
+    if (state.output.empty()) throw InputError("--output is missing, such as mine.toml");
+    refuse_overwriting(state.output, state.fio);
+    refuse_overwriting(state.json, state.fio);
+    refuse_overwriting(state.json, {state.output});
+    state.drive.power_loss_protection = !state.volatile_cache;
+    std::vector<std::string> notes;
+    std::vector<sim::Observation> observations = sim::observations_of(state.sheet);
+    for (const std::string& path : state.fio) {
+      for (const sim::Observation& seen : sim::read_fio_results(path, notes))
+        observations.push_back(seen);
+    }
+    if (observations.empty())
+      throw InputError("there is nothing to fit; give fio's JSON, or figures such as --read-iops");
+    sim::OutputFile output(state.output);
+    std::optional<sim::OutputFile> json;
+    if (!state.json.empty()) json.emplace(state.json);
+    const sim::DriveFit fit = sim::fit_new_drive(state.drive, observations);
+    output.write(sim::part_file_text(fit));
+    output.commit();
+    if (json) {
+      sim::Fields fields = fit.fields();
+      fields.emplace_back("notes", notes);
+      json->write(sim::to_json(fields));
+      json->commit();
+    }
+    if (state.json == "-" || state.output == "-") return ExitCode::passed;
+    fmt::print("{}\n", fit.table(false));
+    for (const std::string& note : notes) fmt::print("{}\n", note);
+    fmt::print("What no load sets keeps its default. Use the drive with --ssd {}\n", state.output);
+    return ExitCode::passed;
+  });
+}
+
+}  // namespace
+
+void add_calibrate_commands(Command& program) {
+  struct State {
+    LoadOptions load;
+    models::Time time = std::chrono::seconds(1);
+    std::string output;
+  };
+  add_preset_command(program);
+  Command command = program.subcommand(
+      "calibrate", "Measure a real machine with reads alone, and fit the model's drives to it",
+      "peerlane calibrate --backend hw --system gen5-switched --output mine.toml");
+  auto& state = command.state<State>();
+  command.option("--output", "FILE", "Write the fitted machine file", state.output);
+  command.option("--time", "TIME", "For each of the six loads (1s)", [&](const std::string& text) {
+    state.time = models::parse_time(text);
+    if (state.time < std::chrono::milliseconds(1) || state.time > std::chrono::hours(1))
+      throw InputError("expected 1 ms to 1 h");
+  });
+  state.load.run.backend.clear();
+  add_load_options(command, state.load);
+
+  command.action([&] {
+    if (state.load.run.backend.empty())
+      throw InputError("--backend is missing: say where to measure, such as hw or file");
+    if (state.load.run.path == "pmem")
+      throw InputError("calibrate fits drives, which --path pmem does not use");
+    refuse_overwriting(state.output,
+                       {state.load.json, state.load.machine.system, state.load.machine.ssd});
+    std::optional<sim::OutputFile> output;
+    if (!state.output.empty()) output.emplace(state.output);
+    std::string table;
+    const int code = run_load(state.load, [&](const sim::RunOptions& options) {
+      auto [fit, result] = sim::calibrate(options, state.load.machine, state.time);
+      if (fit.rows.empty()) return result;
+      for (const auto& [path, value] : fit.fields()) result.set("calibration." + path, value);
+      table = fit.table(true);
+      if (output) {
+        output->write(sim::machine_file_text(fit.machine));
+        output->commit();
+      }
+      return result;
+    });
+    if (state.load.json != "-" && state.output != "-") fmt::print("\n{}", table);
+    return code;
+  });
+}
+
+}  // namespace peerlane::cli

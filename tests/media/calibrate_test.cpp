@@ -1,0 +1,105 @@
+#include <fmt/core.h>
+
+#include "sim/calibrate/calibrate.hpp"
+#include "tests/media/bench.hpp"
+
+namespace peerlane::test {
+namespace {
+
+std::string fio_job(int group, const char* options, const char* direction, double iops,
+                    std::uint64_t bytes, double microseconds) {
+  return fmt::format(
+      R"({{"jobname": "job{0}", "groupid": {0}, "error": 0, "job options": {{{1}}},
+          "{2}": {{"iops": {3}, "io_bytes": {4}, "total_ios": 1000, "lat_ns": {{"mean": {5}}}}}}})",
+      group, options, direction, iops, 1000 * bytes, 1000 * microseconds);
+}
+
+std::string fio_output(const std::string& jobs) {
+  return "note: queue depth will be capped at 1\n{\n\"global options\": {\"direct\": \"1\"},\n"
+         "\"jobs\": [" +
+         jobs + "]\n}\n";
+}
+
+TEST(Preset, ADatasheetGivesADriveThatMeetsIt) {
+  const ScratchDir folder;
+  const std::string part = folder.path() / "mine.toml";
+  const Document fit =
+      peerlane_json({"preset", "--capacity", "7.68TB", "--read-latency", "75us", "--write-latency",
+                     "15us", "--read-iops", "1M", "--write-iops", "180k", "--read-bandwidth",
+                     "6.8GB/s", "--write-bandwidth", "4GB/s", "--output", part});
+  EXPECT_LT(fit.number("worst_error"), 0.06);
+  const Document run =
+      peerlane_json({"bench", "--ssd", part, "--depth", "1", "--ios", "500", "--seed", "9"});
+  EXPECT_NEAR(run.number("latency_us.read.mean"), 75, 6);
+}
+
+TEST(Preset, AFigureThatTheLinkCannotCarryIsShownAsAMiss) {
+  const ScratchDir folder;
+  const sim::Ending ending =
+      peerlane({"preset", "--capacity", "1TB", "--generation", "3", "--read-bandwidth", "7GB/s",
+                "--output", folder.path() / "mine.toml"});
+  EXPECT_THAT(ending.out, HasSubstr("MISS"));
+}
+
+TEST(Preset, FioJobsOfOneGroupAddUpAndTheirDepthFollowsFromLittlesLaw) {
+  const ScratchDir folder;
+  const std::string deep = fio_job(1, R"("rw": "randread")", "read", 200e3, 4096, 160);
+  const std::string path = folder.write(
+      "fio.json",
+      fio_output(fio_job(0, R"("rw": "randread", "iodepth": "32")", "read", 12e3, 4096, 80) + "," +
+                 deep + "," + deep + "," +
+                 fio_job(2, R"("rw": "write", "direct": "0")", "write", 9e3, kMiB, 99)));
+  std::vector<std::string> notes;
+  const std::vector<sim::Observation> seen = sim::read_fio_results(path, notes);
+  ASSERT_EQ(seen.size(), 2);
+  EXPECT_EQ(seen[0].describe(), "4 KiB random reads, depth 1");
+  EXPECT_NEAR(seen[0].iops, 12500, 1);
+  EXPECT_EQ(seen[1].depth, 64);
+  EXPECT_EQ(seen[1].iops, 400e3);
+  EXPECT_THAT(notes, testing::ElementsAre(HasSubstr("direct=1")));
+  EXPECT_LT(
+      peerlane_json({"preset", path, "--capacity", "1TB", "--output", folder.path() / "a.toml"})
+          .number("worst_error"),
+      0.05);
+}
+
+TEST(Preset, BadInputIsNamedAndLosesNothing) {
+  const ScratchDir folder;
+  const std::string output = folder.write("mine.toml", "precious");
+  for (const auto& [argument, cause] : std::vector<std::pair<std::string, std::string>>{
+           {folder.write("text", "read: IOPS=5k"), "not a JSON document"},
+           {folder.write("other", "{}"), "--output-format=json"},
+           {folder.write("idle", fio_output(fio_job(0, "", "trim", 1, 1, 1))),
+            "no reads or writes"},
+           {output, "named twice"},
+           {"--read-iops=-1", "expected 1000"},
+           {"--lanes=4", "nothing to fit"}}) {
+    const sim::Ending ending =
+        peerlane({"preset", "--capacity", "1TB", "--output", output, argument});
+    EXPECT_EQ(ending.code, 2);
+    EXPECT_THAT(ending.err, HasSubstr(cause));
+  }
+  EXPECT_EQ(sim::read_text_file(output), "precious");
+}
+
+TEST(Calibrate, ReadsOnlyAndWritesAMachineFileThatAgrees) {
+  const ScratchDir folder;
+  const std::string file = folder.path() / "fitted.toml";
+  const Document result = peerlane_json(
+      {"calibrate", "--backend", "sim", "--system", "pm9a3", "--time", "20ms", "--output", file});
+  EXPECT_EQ(result.count("counters.ssd0.writes"), 0);
+  EXPECT_LT(result.number("calibration.worst_error"), 0.06);
+  EXPECT_EQ(peerlane({"bench", "--system", file, "--ios", "100"}).code, 0);
+}
+
+TEST(Calibrate, RecoversADriveFromAnotherStartingPoint) {
+  const sim::Calibration found = sim::calibrate(
+      machine({"ssd.read_time=80us", "ssd.command_time=4us"}, "pm9a3"), {.system = "pm9a3"}, 30ms);
+  EXPECT_GT(found.fit.rows[0].before / found.fit.rows[0].observation.iops, 1.3);
+  EXPECT_LT(found.fit.worst_error(), 0.08);
+  EXPECT_NEAR(std::stod(found.fit.settings.at("read_time")), 80, 4);
+  EXPECT_NEAR(std::stod(found.fit.settings.at("command_time")), 4, 0.3);
+}
+
+}  // namespace
+}  // namespace peerlane::test

@@ -1,0 +1,94 @@
+#include "models/flash/ftl.hpp"
+
+#include <cmath>
+
+#include "tests/media/bench.hpp"
+
+namespace peerlane::test {
+namespace {
+
+using models::FlashGeometry;
+using models::FlashState;
+using models::Ftl;
+
+struct CountedWork : Ftl::Work {
+  void filled(Ftl::Stream /*stream*/, std::uint64_t /*slot*/) override { ++slots; }
+  void fetched(std::uint64_t /*slot*/) override {}
+  void erased() override {}
+  std::uint64_t slots = 0;
+};
+
+double amplification(Ftl& ftl, Random& random, std::uint64_t writes, std::uint64_t span = 0) {
+  CountedWork work;
+  for (std::uint64_t i = 0; i < writes; ++i)
+    ftl.write(random.below(span != 0 ? span : ftl.geometry().pages), work);
+  return static_cast<double>(work.slots) / static_cast<double>(writes);
+}
+
+/// Greedy collection under uniform writes, by Desnoyers' closed form: with `ratio` slots for each
+/// page and N to a block, A = r / (r + W(-r e^-r)) / (1 + 1/2N), where r = ratio (1 + 1/2N).
+double analytic_amplification(double ratio, double block) {
+  const double correction = 1 + 0.5 / block;
+  double valid = 0;
+  for (int step = 0; step < 10000; ++step) valid = std::exp(-ratio * correction * (1 - valid));
+  return 1 / (1 - valid) / correction;
+}
+
+TEST(Ftl, AmplificationAgreesWithTheAnalyticResult) {
+  for (const double spare : {0.07, 0.14, 0.28, 0.5, 1.0}) {
+    const FlashGeometry geometry{
+        65536, 4, 128, static_cast<std::uint64_t>(512 * (1 + spare)) + FlashGeometry::kReserve + 1};
+    // The reserve, and half of each open superblock, hold nothing.
+    const double expected = analytic_amplification(std::floor(512 * (1 + spare)) / 512, 128);
+    Random random(1);
+    // From a sequential fill, so that the collector itself has to reach the steady state.
+    Ftl ftl(geometry, FlashState::full, 1);
+    amplification(ftl, random, 2 * geometry.pages);
+    const double measured = amplification(ftl, random, geometry.pages);
+    std::cout << "spare " << spare << ": " << measured << ", analytic " << expected << "\n";
+    EXPECT_NEAR(measured / expected, 1, 0.03) << spare;
+  }
+}
+
+TEST(Ftl, TheComputedStateIsSteadyFromTheFirstWrite) {
+  const FlashGeometry geometry{1 << 20, 16, 4096, 320 + FlashGeometry::kReserve};
+  Random random(2);
+  Ftl ftl(geometry, FlashState::steady, 1);
+  for (const std::uint64_t writes : {2'000, 20'000, 200'000})
+    EXPECT_NEAR(amplification(ftl, random, writes) / analytic_amplification(1.25, 4096), 1, 0.03);
+}
+
+TEST(Ftl, TheFirstLayoutIsOneToOne) {
+  Random random(3);
+  for (int round = 0; round < 60; ++round) {
+    FlashGeometry geometry{1 + random.below(3000), 2, 2 + 2 * random.below(40)};
+    geometry.superblocks = divide_up(geometry.pages, geometry.superblock) +
+                           FlashGeometry::kLeastSpare + random.below(200);
+    const Ftl ftl(geometry, round % 4 == 0 ? FlashState::full : FlashState::steady, random.next());
+    std::uint64_t held = 0;
+    for (std::uint64_t slot = 0; slot < geometry.superblocks * geometry.superblock; ++slot) {
+      const Ftl::Copy page = ftl.content(slot);
+      if (!page.exists()) continue;
+      ++held;
+      ASSERT_EQ(std::uint64_t{ftl.locate(page.number).number}, slot);
+    }
+    ASSERT_EQ(held, geometry.pages);
+  }
+}
+
+TEST(Ftl, DeallocatingLowersAmplification) {
+  const FlashGeometry geometry{1 << 18, 4, 512, 580};
+  // One wide range, and narrow ones.
+  for (const std::uint64_t step : {1 << 17, 1 << 10}) {
+    Random random(4);
+    Ftl ftl(geometry, FlashState::steady, 1);
+    EXPECT_GT(amplification(ftl, random, 5000), 4);
+    for (std::uint64_t at = 1 << 17; at < geometry.pages; at += step) ftl.deallocate(at, at + step);
+    EXPECT_FALSE(ftl.locate(200'000).exists());
+    EXPECT_TRUE(ftl.locate((1 << 17) - 1).exists());
+    EXPECT_LT(amplification(ftl, random, 50'000, 1 << 17), 1.8);
+  }
+}
+
+}  // namespace
+}  // namespace peerlane::test
