@@ -20,6 +20,7 @@ void DurabilityLog::restart() {
     if (device.live == nullptr) throw std::logic_error("PowerLoss::begin needs its rig");
     device.first = device.live->copy();
   }
+  paused_ = false;
   forgotten_ += history_.writes.size();
   history_.writes.clear();
   history_.points.clear();
@@ -37,6 +38,7 @@ DurabilityLog::Id DurabilityLog::zero(std::uint32_t device, std::uint64_t offset
 
 DurabilityLog::Id DurabilityLog::add(Write write) {
   const std::lock_guard lock(mutex_);
+  if (paused_) return forgotten_++;
   write.issued = history_.points.size();
   history_.writes.push_back(std::move(write));
   return forgotten_ + history_.writes.size() - 1;

@@ -42,6 +42,8 @@ class DurabilityLog {
   void detach(std::uint32_t device);
   /// The same for every device, and the history starts again.
   void restart();
+  /// Keeps no write until `restart`. No device is attached yet.
+  void pause() { paused_ = true; }
 
   Id write(std::uint32_t device, std::uint64_t offset, std::span<const std::byte> data, Time now);
   Id zero(std::uint32_t device, std::uint64_t offset, std::uint64_t length, Time now);
@@ -57,6 +59,7 @@ class DurabilityLog {
   std::mutex mutex_;
   History history_;
   Id forgotten_ = 0;
+  bool paused_ = false;
 };
 
 }  // namespace peerlane::models

@@ -186,8 +186,9 @@ void share_out(std::vector<Cut>& cuts, std::uint64_t budget, Random& random) {
 
 }  // namespace
 
-PowerLoss::PowerLoss(RunOptions& options)
+PowerLoss::PowerLoss(RunOptions& options, bool deferred)
     : machine_(options), log_(std::make_shared<models::DurabilityLog>()) {
+  if (deferred) log_->pause();
   std::uint32_t drive = 0;
   for (auto& [name, config] : options.machine.ssds)
     config.media = models::logging_to(config.media, log_, drive++, config.controller.block_size);

@@ -78,7 +78,8 @@ struct PowerReport {
 class PowerLoss {
  public:
   /// Changes the options, so that the next rig that is opened with them reports to this.
-  explicit PowerLoss(RunOptions& options);
+  /// With `deferred`, it records nothing before `begin`.
+  explicit PowerLoss(RunOptions& options, bool deferred = false);
 
   /// Takes what the devices hold now as durable, and forgets the writes so far. No kernel may run.
   void begin();

@@ -1,6 +1,7 @@
 // The table of `peerlane verify`.
 
 #include "sim/verify/cache_exercise.hpp"
+#include "sim/verify/commit.hpp"
 #include "sim/verify/exercise.hpp"
 
 namespace peerlane::sim {
@@ -69,6 +70,8 @@ const std::vector<Scenario>& scenarios() {
          draw.faults();
        },
        exercise_cache},
+      power_loss_on_drives(),
+      power_loss_on_pmem(),
   };
   return table;
 }

@@ -1,13 +1,16 @@
 #include "sim/verify/trial.hpp"
 
 #include "drivers/errors.hpp"
+#include "sim/backends/pmem.hpp"
 #include "sim/backends/simulated_machine.hpp"
 
 namespace peerlane::sim {
 
 Trial::Trial(const RunOptions& options, const RigNeeds& needs)
     : options_(options),
-      machine_(std::make_unique<SimulatedMachine>(options, needs)),
+      recorded_(options),
+      power_(recorded_, true),
+      machine_(std::make_unique<SimulatedMachine>(recorded_, needs)),
       runtime_(machine_->host(), [this] { tend(); }) {}
 
 Trial::~Trial() = default;
@@ -55,6 +58,24 @@ std::uint64_t Trial::count(std::string_view name) {
       sum += meter.read(machine_->context().now());
   }
   return static_cast<std::uint64_t>(sum);
+}
+
+pmem::Mapping& Trial::pmem() {
+  if (!pmem_) pmem_ = open_pmem(*machine_, recorded_);
+  return *pmem_;
+}
+
+void Trial::record_writes() {
+  power_.begin();
+  recording_ = true;
+}
+
+PowerReport Trial::lose_power(const RecoveryCheck& recovers, const PowerOptions& options) {
+  if (!recording_) throw InputError("lose_power needs record_writes before the kernels");
+  wait();
+  PowerReport report = power_.check(recovers, options);
+  for (const Finding& failure : report.failures) fail(failure.rule, failure.message);
+  return report;
 }
 
 void Trial::fail(std::string rule, std::string message) {

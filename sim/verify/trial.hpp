@@ -7,9 +7,11 @@
 
 #include "drivers/gpu/runtime.hpp"
 #include "drivers/nvme/array.hpp"
+#include "drivers/pmem/region.hpp"
 #include "models/checks/journal.hpp"
 #include "sim/backends/rig.hpp"
 #include "sim/backends/run_options.hpp"
+#include "sim/power/power_loss.hpp"
 
 namespace peerlane::sim {
 
@@ -45,6 +47,14 @@ class Trial {
   /// "read_bytes", "write_bytes" or "faults".
   [[nodiscard]] std::uint64_t count(std::string_view name);
 
+  /// The machine's persistent memory.
+  pmem::Mapping& pmem();
+  /// Takes what the devices hold now as durable, and records the writes from here on.
+  void record_writes();
+  /// Runs `recovers` on the states that a loss of power since then could leave. Each failure is a
+  /// violation of "power.recovery".
+  PowerReport lose_power(const RecoveryCheck& recovers, const PowerOptions& options = {});
+
   /// Supervises the stack until the kernels have ended. Throws DeviceError when they never can.
   void wait() { runtime_.synchronize(); }
   /// Reports a violation that the caller's own oracle found.
@@ -62,9 +72,13 @@ class Trial {
   void tend();
 
   RunOptions options_;
+  RunOptions recorded_;  ///< The same, reporting to `power_`.
+  PowerLoss power_;
+  bool recording_ = false;
   std::unique_ptr<SimulatedMachine> machine_;
   gpu::Runtime runtime_;
   std::optional<nvme::Array> array_;
+  std::unique_ptr<pmem::Mapping> pmem_;
 };
 
 }  // namespace peerlane::sim
