@@ -53,13 +53,13 @@ int validate(const ValidateOptions& options) {
   const InterruptScope interrupts;
   std::optional<sim::OutputFile> json;
   if (!options.json.empty()) json.emplace(options.json);
-  std::vector<sim::Trial> trials;
+  std::vector<sim::PointTrial> trials;
   {
     ProgressBar bar;
     trials = sim::run_points(points, std::filesystem::read_symlink("/proc/self/exe"),
                              options.parallel, [&](double share) { bar.show(share); });
   }
-  for (sim::Trial& trial : trials) {
+  for (sim::PointTrial& trial : trials) {
     if (!options.record || !trial.failure.empty()) continue;
     sim::record_error(trial.point, trial.error());
     trial.point.recorded_error = trial.error();

@@ -18,8 +18,8 @@ static_assert(kPmem == models::DurabilityLog::kPmemDevice);
 class TimelineState : public CrashState {
  public:
   /// The power fails just before `cut`.
-  TimelineState(const RunOptions& machine, const Timeline& timeline, models::Time cut,
-                Timeline::Keeps keeps)
+  TimelineState(const RunOptions& machine, const CrashTimeline& timeline, models::Time cut,
+                CrashTimeline::Keeps keeps)
       : machine_(machine), timeline_(timeline), cut_(cut), keeps_(std::move(keeps)) {}
 
   void read(std::uint32_t device, std::uint64_t offset, std::span<std::byte> data) const override {
@@ -91,13 +91,13 @@ class TimelineState : public CrashState {
   }
 
   const RunOptions& machine_;
-  const Timeline& timeline_;
+  const CrashTimeline& timeline_;
   models::Time cut_;
-  Timeline::Keeps keeps_;
+  CrashTimeline::Keeps keeps_;
 };
 
 /// State `number` of all that there are, whose digits say how many pieces each unit keeps.
-Timeline::Keeps numbered_state(const Timeline& timeline, std::uint64_t number) {
+CrashTimeline::Keeps numbered_state(const CrashTimeline& timeline, std::uint64_t number) {
   std::vector<std::uint32_t> kept;
   for (const auto versions : timeline.choices()) {
     if (const std::uint64_t digit = number % (versions.size() + 1); digit != 0)
@@ -111,7 +111,8 @@ Timeline::Keeps numbered_state(const Timeline& timeline, std::uint64_t number) {
 
 /// Tossing a coin for every unit almost never leaves a long write whole, or an early one alone
 /// missing. Those are the states that ordering bugs need, so each shape gets its turn.
-Timeline::Keeps sampled_state(const Timeline& timeline, std::uint64_t turn, Random& random) {
+CrashTimeline::Keeps sampled_state(const CrashTimeline& timeline, std::uint64_t turn,
+                                   Random& random) {
   enum Shape : std::uint8_t {
     none,
     last_only,
@@ -200,7 +201,7 @@ void PowerLoss::begin() {
 }
 
 PowerReport PowerLoss::check(const RecoveryCheck& recovers, const PowerOptions& options) const {
-  const Timeline::History& history = log_->history();
+  const CrashTimeline::History& history = log_->history();
   const std::vector<models::Time>& points = history.points;
   const std::uint64_t budget = std::clamp<std::uint64_t>(options.states, 1, 1'000'000'000);
   const models::Time limit = options.at ? models::to_time(*options.at) : models::kNever;
@@ -211,7 +212,7 @@ PowerReport PowerLoss::check(const RecoveryCheck& recovers, const PowerOptions& 
   // Between two points states are only added, so the moment before the second has them all.
   std::vector<Cut> cuts;
   {
-    Timeline timeline(history);
+    CrashTimeline timeline(history);
     for (std::uint64_t point = options.at ? last : 0; point <= last; ++point) {
       timeline.advance(point, limit);
       cuts.push_back({point, timeline.count_states(budget + 1)});
@@ -221,7 +222,7 @@ PowerReport PowerLoss::check(const RecoveryCheck& recovers, const PowerOptions& 
   share_out(cuts, budget, random);
 
   PowerReport report;
-  Timeline timeline(history);
+  CrashTimeline timeline(history);
   for (const Cut& cut : cuts) {
     const bool all = cut.tries == cut.states;
     report.exhaustive = report.exhaustive && all;

@@ -17,7 +17,7 @@ constexpr std::uint64_t kWidestTorn = 256;
 
 }  // namespace
 
-Timeline::Timeline(const History& history) : history_(history) {
+CrashTimeline::CrashTimeline(const History& history) : history_(history) {
   for (const auto& [number, device] : history.devices) durable_[number] = device.first->copy();
   cut_writes();
   keep_order();
@@ -28,12 +28,12 @@ Timeline::Timeline(const History& history) : history_(history) {
   });
 }
 
-Timeline::Unit Timeline::unit_of(const Piece& piece) const {
+CrashTimeline::Unit CrashTimeline::unit_of(const Piece& piece) const {
   const std::uint32_t device = history_.writes[piece.write].device;
   return {device, align_down(piece.offset, history_.devices.at(device).atomic_unit)};
 }
 
-void Timeline::cut_writes() {
+void CrashTimeline::cut_writes() {
   for (std::uint32_t index = 0; index < history_.writes.size(); ++index) {
     const auto& write = history_.writes[index];
     const std::uint64_t unit = history_.devices.at(write.device).atomic_unit;
@@ -47,7 +47,7 @@ void Timeline::cut_writes() {
 }
 
 /// A piece is durable no later than one that overwrites it, so that it never comes back on top.
-void Timeline::keep_order() {
+void CrashTimeline::keep_order() {
   std::map<Unit, std::uint64_t> later;
   std::vector<const Piece*> later_wide;
   for (auto piece = pieces_.rbegin(); piece != pieces_.rend(); ++piece) {
@@ -69,7 +69,7 @@ void Timeline::keep_order() {
   }
 }
 
-void Timeline::advance(std::uint64_t point, models::Time limit) {
+void CrashTimeline::advance(std::uint64_t point, models::Time limit) {
   for (; opened_ < pieces_.size(); ++opened_) {
     const auto& write = history_.writes[pieces_[opened_].write];
     if (write.issued > point || (write.issued == point && write.time > limit)) break;
@@ -79,7 +79,7 @@ void Timeline::advance(std::uint64_t point, models::Time limit) {
     settle(by_durable_[settled_]);
 }
 
-void Timeline::open(std::uint32_t index) {
+void CrashTimeline::open(std::uint32_t index) {
   const Piece& piece = pieces_[index];
   ++open_[piece.write];
   if (piece.wide) {
@@ -89,7 +89,7 @@ void Timeline::open(std::uint32_t index) {
   }
 }
 
-void Timeline::settle(std::uint32_t index) {
+void CrashTimeline::settle(std::uint32_t index) {
   const Piece& piece = pieces_[index];
   const auto& write = history_.writes[piece.write];
   models::SparseStore& store = *durable_.at(write.device);
@@ -107,7 +107,7 @@ void Timeline::settle(std::uint32_t index) {
   if (was_open && --open_[piece.write] == 0) open_.erase(piece.write);
 }
 
-std::vector<std::span<const std::uint32_t>> Timeline::choices() const {
+std::vector<std::span<const std::uint32_t>> CrashTimeline::choices() const {
   std::vector<std::span<const std::uint32_t>> all;
   all.reserve(units_.size() + wide_.size());
   for (const auto& [unit, versions] : units_) all.emplace_back(versions);
@@ -115,7 +115,7 @@ std::vector<std::span<const std::uint32_t>> Timeline::choices() const {
   return all;
 }
 
-std::uint64_t Timeline::count_states(std::uint64_t most) const {
+std::uint64_t CrashTimeline::count_states(std::uint64_t most) const {
   if (units_.size() + wide_.size() >= 64) return most;
   std::uint64_t count = 1;
   for (const auto versions : choices()) {
@@ -125,8 +125,8 @@ std::uint64_t Timeline::count_states(std::uint64_t most) const {
   return count;
 }
 
-void Timeline::read(std::uint32_t device, std::uint64_t offset, std::span<std::byte> data,
-                    const Keeps& keeps) const {
+void CrashTimeline::read(std::uint32_t device, std::uint64_t offset, std::span<std::byte> data,
+                         const Keeps& keeps) const {
   const auto store = durable_.find(device);
   if (store == durable_.end()) {
     throw InputError(device == models::DurabilityLog::kPmemDevice

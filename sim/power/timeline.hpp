@@ -9,7 +9,7 @@ namespace peerlane::sim {
 
 /// Walks a history from one point to the next. At each it holds what is durable, and the pieces of
 /// writes that may or may not be.
-class Timeline {
+class CrashTimeline {
  public:
   using History = models::DurabilityLog::History;
 
@@ -26,7 +26,7 @@ class Timeline {
   /// Whether a piece, by its index, survives. The earlier ones of its unit then do too.
   using Keeps = std::function<bool(std::uint32_t piece)>;
 
-  explicit Timeline(const History& history);
+  explicit CrashTimeline(const History& history);
 
   /// Moves forward to just before a point, or to the end, which is the point after the last. Of
   /// the writes since the point before, only those up to `limit` have begun.

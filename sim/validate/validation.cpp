@@ -68,9 +68,9 @@ bool is_tail(const Point& point) {
 
 /// The errors of check points. They are averaged within a rig, and then over the rigs.
 struct Score {
-  explicit Score(const std::vector<Trial>& trials) {
+  explicit Score(const std::vector<PointTrial>& trials) {
     std::map<std::string, double> counts;
-    for (const Trial& trial : trials) {
+    for (const PointTrial& trial : trials) {
       if (trial.point.role != Point::Role::check || !trial.failure.empty()) continue;
       ++points;
       misses += trial.missed() ? 1 : 0;
@@ -94,12 +94,12 @@ struct Score {
 
 }  // namespace
 
-bool Trial::missed() const {
+bool PointTrial::missed() const {
   return scored() && failure.empty() &&
          std::abs(error()) > (is_tail(point) ? kLargestTailError : kLargestError);
 }
 
-std::string Trial::complaint() const {
+std::string PointTrial::complaint() const {
   if (!failure.empty()) return "did not run: " + failure;
   if (scored() && point.recorded_error &&
       std::abs(error()) > std::abs(*point.recorded_error) + kErrorSlack) {
@@ -111,8 +111,9 @@ std::string Trial::complaint() const {
   return "";
 }
 
-std::vector<Trial> run_points(const std::vector<Point>& points, const std::string& program,
-                              std::uint32_t parallel, const std::function<void(double)>& progress) {
+std::vector<PointTrial> run_points(const std::vector<Point>& points, const std::string& program,
+                                   std::uint32_t parallel,
+                                   const std::function<void(double)>& progress) {
   std::vector<Execution> executions;
   const auto execution_of = [&](const std::string& command, const Point& point) -> Execution& {
     for (Execution& one : executions) {
@@ -142,9 +143,9 @@ std::vector<Trial> run_points(const std::vector<Point>& points, const std::strin
   for (std::thread& worker : workers) worker.join();
   if (interrupt_requested) throw Interrupted();
 
-  std::vector<Trial> trials;
+  std::vector<PointTrial> trials;
   for (const Point& point : points) {
-    Trial& trial = trials.emplace_back(Trial{point});
+    PointTrial& trial = trials.emplace_back(PointTrial{point});
     try {
       trial.simulated = execution_of(point.run, point).value_for(point);
       if (!point.baseline.empty())
@@ -156,19 +157,19 @@ std::vector<Trial> run_points(const std::vector<Point>& points, const std::strin
   return trials;
 }
 
-bool all_hold(const std::vector<Trial>& trials) {
+bool all_hold(const std::vector<PointTrial>& trials) {
   return std::all_of(trials.begin(), trials.end(),
-                     [](const Trial& trial) { return trial.complaint().empty(); });
+                     [](const PointTrial& trial) { return trial.complaint().empty(); });
 }
 
-std::string summary_of(const std::vector<Trial>& trials) {
+std::string summary_of(const std::vector<PointTrial>& trials) {
   constexpr std::string_view kRow = "{:<{}}  {:<10} {:>9} {:>9} {:<7} {:>7}{}\n";
   std::size_t width = 0;
-  for (const Trial& trial : trials) width = std::max(width, trial.point.id.size());
+  for (const PointTrial& trial : trials) width = std::max(width, trial.point.id.size());
   std::string text =
       fmt::format(kRow, "point", width, "role", "measured", "simulated", "", "error", "");
   std::string remarks;
-  for (const Trial& trial : trials) {
+  for (const PointTrial& trial : trials) {
     const Point& point = trial.point;
     const bool ran = trial.failure.empty();
     text += fmt::format(
@@ -197,7 +198,7 @@ std::string summary_of(const std::vector<Trial>& trials) {
                                                      : "FAILED: see the failures above.");
 }
 
-Fields fields_of(const std::vector<Trial>& trials) {
+Fields fields_of(const std::vector<PointTrial>& trials) {
   const Score score(trials);
   Fields fields{{"passed", all_hold(trials)},
                 {"check.points", score.points},
@@ -206,7 +207,7 @@ Fields fields_of(const std::vector<Trial>& trials) {
                 {"check.worst_error", score.worst}};
   for (const auto& [rig, error] : score.rigs) fields.emplace_back("check.rigs." + rig, error);
   std::size_t index = 0;
-  for (const Trial& trial : trials) {
+  for (const PointTrial& trial : trials) {
     const auto add = [&, path = fmt::format("points.{}.", index++)](const char* key,
                                                                     Result::Value value) {
       fields.emplace_back(path + key, std::move(value));

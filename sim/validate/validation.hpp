@@ -15,7 +15,7 @@ inline constexpr double kMeanError = 0.08;
 inline constexpr double kErrorSlack = 0.01;
 
 /// What the models gave for a point.
-struct Trial {
+struct PointTrial {
   [[nodiscard]] double error() const { return simulated / point.measured - 1; }
   [[nodiscard]] bool scored() const { return point.role != Point::Role::indicative; }
   [[nodiscard]] bool missed() const;
@@ -28,11 +28,12 @@ struct Trial {
 };
 
 /// Runs each distinct command once, as a process of `program`, `parallel` at a time.
-std::vector<Trial> run_points(const std::vector<Point>& points, const std::string& program,
-                              std::uint32_t parallel, const std::function<void(double)>& progress);
+std::vector<PointTrial> run_points(const std::vector<Point>& points, const std::string& program,
+                                   std::uint32_t parallel,
+                                   const std::function<void(double)>& progress);
 
-bool all_hold(const std::vector<Trial>& trials);
-std::string summary_of(const std::vector<Trial>& trials);
-Fields fields_of(const std::vector<Trial>& trials);
+bool all_hold(const std::vector<PointTrial>& trials);
+std::string summary_of(const std::vector<PointTrial>& trials);
+Fields fields_of(const std::vector<PointTrial>& trials);
 
 }  // namespace peerlane::sim
