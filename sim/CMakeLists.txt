@@ -24,6 +24,8 @@ file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(peerlane ${commands})
 target_link_libraries(peerlane PRIVATE peerlane_sim peerlane_apps peerlane_verify CLI11::CLI11)
 peerlane_batch_by_folder(peerlane)
+# Commands only read options and call the libraries.
+target_compile_options(peerlane PRIVATE -O0)
 
 # These hold a heavy library each, change seldom, and are never hot.
 set_source_files_properties(cli/command.cpp config/toml.cpp results/json.cpp
