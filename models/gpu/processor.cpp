@@ -111,18 +111,18 @@ void Processor::start_block(KernelRun& run, std::uint32_t multiprocessor) {
   }
 }
 
-void Processor::run_threads(void* argument) {
-  Thread& thread = *static_cast<Thread*>(argument);
-  Processor& processor = thread.processor;
+void Processor::run_threads(void* thread) {
+  Thread& own = *static_cast<Thread*>(thread);
+  Processor& processor = own.processor;
   for (;;) {
     try {
-      thread.block->run->entry(thread.block->run->arguments.get());
+      own.block->run->entry(own.block->run->arguments.get());
     } catch (...) {
       processor.failure_ = std::current_exception();
     }
-    processor.catch_up(thread);
-    thread.state = Thread::State::idle;
-    thread.fiber.suspend();
+    processor.catch_up(own);
+    own.state = Thread::State::idle;
+    own.fiber.suspend();
   }
 }
 

@@ -95,6 +95,7 @@ void add_counted(MachineConfig& machine, const std::string& name, const std::str
 
 void order_switches(MachineConfig& machine) {
   std::vector<std::string> parents;
+  parents.reserve(machine.host.root.sockets + machine.switches.size());
   for (std::uint32_t socket = 0; socket < machine.host.root.sockets; ++socket)
     parents.push_back(models::pcie::root_name(socket));
   const auto placed = [&](const auto& part) {

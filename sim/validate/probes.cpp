@@ -19,7 +19,7 @@ using models::Time;
 /// Runs `body` on every thread of a grid of the first GPU, and returns how long that took.
 Time run_grid(SimulatedMachine& machine, std::uint32_t threads, const std::function<void()>& body) {
   using Body = const std::function<void()>*;
-  const Body argument = &body;
+  Body argument = &body;
   const gpu::Kernel kernel{.sim = [](const void* held) { (**static_cast<const Body*>(held))(); },
                            .argument_bytes = sizeof(void*)};
   const Time start = machine.context().now();

@@ -91,8 +91,10 @@ TEST(LockStep, MovesRightDataAndLeavesTheDriveIdleBetweenRounds) {
     for (const std::string team :
          {" --set stack.discipline=warp", " --set stack.discipline=block"}) {
       const Document result = result_of(
-          "bench --system aisio --ssds 3 --queue-depth 33 --depth 50 --ios 333 --read-back " +
-          load + team);
+          std::string(
+              "bench --system aisio --ssds 3 --queue-depth 33 --depth 50 --ios 333 --read-back ")
+              .append(load)
+              .append(team));
       EXPECT_EQ(result.count("requests.reads") + result.count("requests.writes"), 333);
       EXPECT_EQ(result.count("checks.bytes_verified"), result.count("requests.read_bytes"));
       EXPECT_EQ(result.count("checks.bytes_read_back"), result.count("requests.write_bytes"));

@@ -106,6 +106,7 @@ void check_random_tree(std::uint64_t seed) {
                         .iommu = {.enabled = below(3) == 0, .entries = 1 + below(16)}};
   Tree tree(links, root);
   std::vector<std::string> parents;
+  parents.reserve(root.sockets);
   for (std::uint32_t socket = 0; socket < root.sockets; ++socket)
     parents.push_back(root_name(socket));
   std::vector<std::pair<std::string, Rate>> rates;
