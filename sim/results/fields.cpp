@@ -1,5 +1,7 @@
 // The names of a result's fields. Scripts rely on them, so add freely and rename none.
 
+#include <algorithm>
+
 #include "sim/results/json.hpp"
 #include "sim/results/summary.hpp"
 
@@ -134,10 +136,9 @@ Fields fields_of(const Result& result) {
 }
 
 const Result::Value* find_field(const Fields& fields, std::string_view path) {
-  for (auto field = fields.rbegin(); field != fields.rend(); ++field) {
-    if (field->first == path) return &field->second;
-  }
-  return nullptr;
+  const auto found = std::find_if(fields.rbegin(), fields.rend(),
+                                  [&](const auto& field) { return field.first == path; });
+  return found == fields.rend() ? nullptr : &found->second;
 }
 
 std::optional<double> number_in(const Result::Value* value) {

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "drivers/errors.hpp"
-#include "drivers/gpu/sim_operations.hpp"
+#include "drivers/gpu/hooks.hpp"
 #include "models/core/units.hpp"
 #include "sim/backends/simulated_machine.hpp"
 #include "sim/results/tally.hpp"
@@ -188,13 +188,16 @@ void probe_operations(const RunOptions& options, Result& result) {
     result.set(fmt::format("operations_ns.{}", name), each * 1e9);
     result.show("Operation", fmt::format("{}: {}", name, models::format_seconds(each)));
   };
-  const auto store_and_fence = [](std::uint32_t& word, Scope scope) {
-    gpu::store(word, 0, Order::relaxed, scope);
-    gpu::fence(Order::seq_cst, scope);
+  const auto access = [](std::uint32_t& word, Scope scope) {
+    return gpu::hooks::Access{&word, sizeof(word), Order::relaxed, scope};
   };
-  const auto add = [&] { gpu::update(near, gpu::Update::add, 1, Order::relaxed, Scope::device); };
-  measure("load", 1, [&] { gpu::load(near, Order::relaxed, Scope::system); });
-  measure("host_load", 1, [&] { gpu::load(far, Order::relaxed, Scope::system); });
+  const auto store_and_fence = [&](std::uint32_t& word, Scope scope) {
+    gpu::hooks::store(access(word, scope), 0);
+    gpu::hooks::fence(Order::seq_cst, scope, {});
+  };
+  const auto add = [&] { gpu::hooks::update(access(near, Scope::device), gpu::Update::add, 1); };
+  measure("load", 1, [&] { gpu::hooks::load(access(near, Scope::system)); });
+  measure("host_load", 1, [&] { gpu::hooks::load(access(far, Scope::system)); });
   measure("atomic", 1, add);
   measure("contended_atomic", 2048, add);
   measure("device_fence", 1, [&] { store_and_fence(near, Scope::device); });
@@ -204,8 +207,8 @@ void probe_operations(const RunOptions& options, Result& result) {
   const nvme::DmaMapping doorbell = machine.host_memory().map(host);
   std::uint32_t rung = 0;
   measure("doorbell_round_trip", 1, [&] {
-    gpu::store_register(gpu::Register{raw(doorbell.at(0))}, ++rung);
-    gpu::wait(gpu::equals(far, rung, Scope::system));
+    gpu::hooks::store_register(gpu::Register{raw(doorbell.at(0))}, ++rung, {});
+    gpu::hooks::wait(gpu::equals(far, rung, Scope::system), {}, {}, {});
   });
   result.passed_because = "no rule was broken";
   report_violations(machine.context(), result);
