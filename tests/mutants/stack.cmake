@@ -59,8 +59,10 @@ peerlane_mutant(failed_read_taken_for_data faults "data.mismatch|data.lost" ${cl
   "Status status = finish() == Status::disabled ? Status::disabled : Status::success;")
 peerlane_mutant(wait_without_end faults liveness.deadlock ${queue}
   "pending.rung + queue.timeout" "Nanoseconds::max()")
-peerlane_mutant(buffer_reused_after_timeout faults buffer.in_flight ${array}
-  "for (Controller& controller : controllers_) controller.disable();" "")
+peerlane_mutant(buffer_reused_after_timeout faults "buffer.in_flight|buffer.unacquired" ${queue}
+  "timed_out) protocol::raise_alarm(queue, Alarm::timed_out);" "timed_out) return Status::write_fault;")
+peerlane_mutant(completion_not_awaited io buffer.in_flight ${client}
+  "while (retired_ != issued_) retire();" "")
 peerlane_mutant(checksum_ignored bit_flips data.mismatch drivers/nvme/recovery.hpp
   "expected != 0 &&" "false &&")
 
