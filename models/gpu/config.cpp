@@ -10,7 +10,7 @@ void declare(Parameters& parameters, GpuConfig& config) {
   parameters.count({"multiprocessors", datasheet, "Streaming multiprocessors."},
                    gpu.multiprocessors, 1, 1024);
   parameters.count({"threads_per_multiprocessor", datasheet, "The most that are resident."},
-                   gpu.threads_per_multiprocessor, 32, 4096);
+                   gpu.threads_per_multiprocessor, 128, 4096);
   parameters.count({"blocks_per_multiprocessor", datasheet, "The most that are resident."},
                    gpu.blocks_per_multiprocessor, 1, 128);
   parameters.count({"registers_per_multiprocessor", datasheet, "Shared by its resident threads."},

@@ -67,6 +67,8 @@ def main() -> int:
     try:
         if arguments.name == "report":
             return report(arguments.results, arguments.out)
+        if arguments.sbatch and not arguments.slurm:
+            raise InputError("--sbatch needs --slurm")
         program = os.environ.get("PEERLANE_PROGRAM", "peerlane")
         plan = sweep.Sweep(program, arguments.command, arguments.vary, arguments.out)
         return plan.run(arguments.jobs, arguments.sbatch if arguments.slurm else None)

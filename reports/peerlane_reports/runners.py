@@ -72,6 +72,17 @@ def slurm(*command: str) -> str:
     return ending.stdout.strip()
 
 
+def is_queued(job: str, tries: int = 5) -> bool:
+    """A busy controller fails a query now and then."""
+    try:
+        return job in slurm("squeue", "--noheader", "--me", "--format=%F").split()
+    except InputError:
+        if tries == 1:
+            raise
+        time.sleep(5)
+        return is_queued(job, tries - 1)
+
+
 def array_script(runs: list[Run], tasks: int) -> str:
     lines = ["#!/bin/sh", f"cd {shlex.quote(str(Path.cwd()))} || exit"]
     lines.append('case "$SLURM_ARRAY_TASK_ID" in')
@@ -103,9 +114,9 @@ def run_on_slurm(runs: list[Run], jobs: int | None, options: list[str]) -> None:
         print(f"Submitted {len(left)} runs as job {job}", file=sys.stderr, flush=True)
         try:
             pause = 0.2
-            while job in slurm("squeue", "--noheader", "--me", "--format=%F").split():
+            while is_queued(job):
                 show_progress(runs)
                 time.sleep(pause := min(1.1 * pause, 15))
-        except KeyboardInterrupt:
-            slurm("scancel", job)
+        except BaseException:
+            subprocess.run(["scancel", job], check=False)
             raise

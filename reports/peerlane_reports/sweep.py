@@ -1,5 +1,6 @@
 """Runs one command over a grid of parameters, and tabulates the results."""
 
+import contextlib
 import csv
 import hashlib
 import io
@@ -16,6 +17,7 @@ from peerlane_reports.runners import Run
 from peerlane_reports.units import METRICS
 
 MOST_RUNS = 100_000
+OUTPUTS = ("--json", "--out", "--junit", "--latencies", "--timeline", "--record")
 
 
 def parse_values(text: str) -> tuple[str, list[str]]:
@@ -34,11 +36,11 @@ def parse_values(text: str) -> tuple[str, list[str]]:
 
 def stamp(word: str) -> str:
     """Changes when the word names a file that has changed, so that no stale run is reused."""
-    try:
-        path = Path(word.rpartition("=")[2])
-        return f"{word} {path.stat().st_size} {path.stat().st_mtime_ns}" if path.is_file() else word
-    except OSError:
-        return word
+    for path in (Path(word), Path(word.partition("=")[2])):
+        with contextlib.suppress(OSError):
+            if path.is_file():
+                return f"{word} {path.stat().st_size} {path.stat().st_mtime_ns}"
+    return word
 
 
 def csv_text(value: object) -> object:
@@ -56,9 +58,11 @@ def row_of(run: Run) -> Document:
     row |= {key: result[key] for key in ("iops", "bytes_per_second", "latency_us") if key in result}
     row |= {"passed": result.get("passed", True), "result": f"runs/{run.result.name}"}
     row["bottleneck"] = field(result, "bottleneck.resource") or ""
+    row["passed"] = row["passed"] and not field(result, "hil.lagging")
     if not row["passed"]:
         rules = [violation["rule"] for violation in field(result, "checks.violations") or []]
-        row["error"] = result.get("verdict") or ", ".join(rules)
+        lagged = "the host lagged" if result.get("passed") else ""
+        row["error"] = lagged or result.get("verdict") or ", ".join(rules)
     return row
 
 
@@ -72,10 +76,8 @@ class Sweep:
             raise InputError("--vary names one key twice")
         if math.prod(map(len, self.grid.values())) > MOST_RUNS:
             raise InputError(f"the grid has over {MOST_RUNS:,} points")
-        if any(word.partition("=")[0] in ("--json", "--out") for word in command):
-            raise InputError(
-                "the command may not have --json or --out; the sweep keeps its results"
-            )
+        if any(word.partition("=")[0] in OUTPUTS for word in command):
+            raise InputError("the command may not name an output file; the sweep keeps its results")
 
     def plan(self, settings: dict[str, str]) -> Run:
         end = self.command.index("--") if "--" in self.command else len(self.command)

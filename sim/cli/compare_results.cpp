@@ -23,8 +23,11 @@ bool says(const sim::Fields& result, const char* path, bool value) {
   return flag != nullptr && *flag == value;
 }
 
-sim::Fields read_load_result(const std::string& given) {
+sim::Fields read_load_result(const std::string& given, const std::string& out) {
   const std::string path = std::filesystem::is_directory(given) ? given + "/result.json" : given;
+  if (std::error_code ignored;
+      !out.empty() && std::filesystem::equivalent(path, out + "/result.json", ignored))
+    throw InputError("--out would replace " + path);
   sim::Fields result = sim::from_json(sim::read_text_file(path), path);
   if (!sim::number_in(sim::find_field(result, "iops")))
     throw InputError(path + " is not the result of a load: it has no iops");
@@ -65,11 +68,12 @@ int compare_results(const CompareOptions& options) {
   if (options.files.size() < 2)
     throw InputError(
         "expected a baseline and at least one more result file, or --paths and a command");
+  check_outputs({options.json, options.junit, options.out});
   std::vector<sim::Fields> results;
   std::vector<sim::TestCase> cases;
   std::string text;
   for (const std::string& name : options.files) {
-    const sim::Fields& result = results.emplace_back(read_load_result(name));
+    const sim::Fields& result = results.emplace_back(read_load_result(name, options.out));
     const std::size_t first = cases.size();
     // The figures of a run that failed, or whose host lagged, say nothing of the machine.
     const bool failed_run = says(result, "passed", false);

@@ -1,6 +1,8 @@
 #include "sim/cli/run_outputs.hpp"
 
+#include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "drivers/errors.hpp"
 #include "sim/results/json.hpp"
@@ -15,6 +17,25 @@ void add_report_options(Command& command, ReportOptions& options) {
   command.option("--junit", "FILE", "Write the checks and expectations as JUnit XML",
                  options.junit);
   command.option("--timeline", "FILE", "Write a timeline that Perfetto opens", options.timeline);
+}
+
+void check_outputs(const std::vector<std::string>& outputs) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  std::set<fs::path> seen;
+  for (const std::string& output : outputs) {
+    if (output.empty() || fs::is_character_file(output, ignored)) continue;
+    if (!seen.insert(fs::weakly_canonical(fs::absolute(output), ignored)).second)
+      throw InputError("two outputs are both " + output + "; expected a file for each");
+    // An option names it once. Any other argument that names it is an input.
+    const auto names_it = [&](const std::string& word) {
+      return fs::equivalent(word, output, ignored) ||
+             fs::equivalent(word.substr(word.find('=') + 1), output, ignored);
+    };
+    if (std::count_if(program_arguments().begin(), program_arguments().end(), names_it) > 1)
+      throw InputError(output +
+                       " is both an input and an output; expected another file for the output");
+  }
 }
 
 std::string result_in(const std::string& folder) {

@@ -79,10 +79,14 @@ class RequestLoad {
       co_await cluster_.pause(arrival - cluster_.elapsed());
       const Time backlog = cluster_.elapsed() - arrival;
       co_await perform(caller, call);
-      if (job.measures(index, request->arrival) || call.status != nvme::Status::success) {
-        count_call(cluster_, call, arrival, tallies[feed.job]);
+      sim::Tally& tally = tallies[feed.job];
+      if (call.status != nvme::Status::success ||
+          tally.totals.measures(tally.ended++,
+                                std::chrono::floor<Nanoseconds>(cluster_.elapsed()).count(),
+                                job.warmup_requests, job.warmup_time.count())) {
+        count_call(cluster_, call, arrival, tally);
         if (call.operation <= sim::Operation::write && call.status == nvme::Status::success) {
-          tallies[feed.job].totals.sum[sim::Tally::backlog_time] +=
+          tally.totals.sum[sim::Tally::backlog_time] +=
               std::chrono::floor<Nanoseconds>(backlog).count();
         }
       }

@@ -16,7 +16,9 @@ void report_pace(const Pace& pace, Result& result) {
   const double share = whole > 0 ? pace.host_lag / whole : 0;
   const double busiest = result.resources.empty() ? 0 : result.resources.front().utilization;
   // A modelled part that never idles gave all that it has, however late.
-  const bool lagging = share > kTolerated && busiest < kFullyBusy;
+  const bool late = share > kTolerated && busiest < kFullyBusy;
+  const bool copying = in_drive > 0 && pace.copying > 2 * in_drive && busiest < kFullyBusy;
+  const bool lagging = late || copying;
 
   result.set("hil.lagging", lagging);
   result.set("hil.lag_share", share);
@@ -26,21 +28,16 @@ void report_pace(const Pace& pace, Result& result) {
                                   "command's time; the copy kernel's round trip took {}",
                                   lagging ? "LAGGING: " : "", models::format_seconds(pace.host_lag),
                                   100 * share, models::format_seconds(pace.copying)));
-  if (lagging) {
-    result.notes.emplace_back(
-        "The host did not keep the models' pace, so these are not the drives' figures.");
-    result.bottleneck = {"host threads", busiest,
-                         fmt::format("The host threads that run the drives lag. The busiest "
-                                     "modelled part is only {:.0f}% busy.",
-                                     100 * busiest)};
-  } else if (busiest < kFullyBusy && pace.copying > 2 * in_drive && in_drive > 0) {
-    result.bottleneck = {
-        "copy kernel", busiest,
-        fmt::format(
-            "The copy kernel, or the real link under it, takes longer than the drives, so these "
-            "are not the drives' figures. The busiest modelled part is only {:.0f}% busy.",
-            100 * busiest)};
-  }
+  if (!lagging) return;
+  result.notes.emplace_back(
+      "The host did not keep the models' pace, so these are not the drives' figures.");
+  result.bottleneck = {
+      late ? "host threads" : "copy kernel", busiest,
+      fmt::format("{} The busiest modelled part is only {:.0f}% busy.",
+                  late
+                      ? "The host threads that run the drives lag."
+                      : "The copy kernel, or the real link under it, takes longer than the drives.",
+                  100 * busiest)};
 }
 
 }  // namespace peerlane::sim

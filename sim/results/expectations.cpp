@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cctype>
 #include <map>
 
 #include "drivers/errors.hpp"
@@ -40,7 +41,14 @@ double parse_bound(const std::string& field, std::string_view text) {
     return static_cast<double>(models::parse_time(text).count()) / 1e6;
   if (field.ends_with("seconds") && has_time_unit)
     return models::to_seconds(models::parse_time(text));
-  if (text.ends_with('B')) return static_cast<double>(models::parse_size(text));
+  const bool is_time = field.find("_us") != std::string::npos || field.ends_with("seconds");
+  if (is_time && !text.empty() && std::isalpha(static_cast<unsigned char>(text.back())) != 0)
+    throw InputError("expected a time, such as 50us");
+  if (text.ends_with('%') && !field.ends_with("utilization") && !field.ends_with("share") &&
+      !field.ends_with("rate"))
+    throw InputError("expected a number; only a share may be a percentage");
+  if (text.ends_with('B') || field.find("bytes") != std::string::npos)
+    return static_cast<double>(models::parse_size(text));
   if (text.ends_with('%')) return models::parse_number(text.substr(0, text.size() - 1)) / 100;
   return models::parse_number(text);
 }

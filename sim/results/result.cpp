@@ -54,8 +54,9 @@ Outcome Outcome::of(const Tally& tally) {
                   .write_bytes = sum[Tally::write_bytes],
                   .read = latency_of(tally, false),
                   .write = latency_of(tally, true)};
-  if (peak[Tally::first_start] != 0)
-    outcome.seconds = static_cast<double>(peak[Tally::last_end] - ~peak[Tally::first_start]) / 1e9;
+  const std::uint64_t start = std::max(~peak[Tally::first_start], peak[Tally::warmup_end]);
+  if (peak[Tally::last_end] > start)
+    outcome.seconds = static_cast<double>(peak[Tally::last_end] - start) / 1e9;
   const auto transfers = static_cast<double>(outcome.reads + outcome.writes);
   if (transfers == 0) return outcome;
   const std::uint64_t begun =

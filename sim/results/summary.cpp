@@ -6,6 +6,7 @@
 
 #include "models/core/units.hpp"
 #include "models/core/words.hpp"
+#include "sim/results/json.hpp"
 
 namespace peerlane::sim {
 namespace {
@@ -115,6 +116,12 @@ std::string verdict_of(const Result& result) {
     return "FAILED: " + counted(unmet, "expectation was", "expectations were") + " not met.";
 
   if (!result.passed_because.empty()) return "PASSED: " + result.passed_because + ".";
+  if (const bool* lagging = std::get_if<bool>(find_field(result.fields, "hil.lagging"));
+      lagging != nullptr && *lagging) {
+    Result paced = result;
+    paced.fields.clear();
+    return verdict_of(paced) + " The host lagged, so the speed is not the drives'.";
+  }
   const std::uint64_t read = result.total.read_bytes + result.checks.bytes_read_back;
   const std::uint64_t verified = result.checks.bytes_verified + result.checks.bytes_read_back;
   if (verified != 0 && verified >= read)

@@ -35,6 +35,7 @@ struct Tally {
     write_min,
     first_start,
     last_end,
+    warmup_end,  ///< When the last request of the warm-up ended.
     failure,
     peaks
   };
@@ -62,6 +63,16 @@ struct Tally {
       raise(write_min, write ? ~latency : 0);
     }
 
+    /// Whether a request counts. The warm-up is those that end first, so that every request which
+    /// the drives serve within the measured time counts. `rank` of the job's requests ended before
+    /// it.
+    PEERLANE_ANYWHERE bool measures(std::uint64_t rank, std::uint64_t end,
+                                    std::uint64_t warmup_requests, std::uint64_t warmup_time) {
+      if (rank >= warmup_requests && end >= warmup_time) return true;
+      raise(warmup_end, end);
+      return false;
+    }
+
     PEERLANE_ANYWHERE void add_span(std::uint64_t start, std::uint64_t end) {
       raise(first_start, ~start);
       raise(last_end, end);
@@ -79,6 +90,7 @@ struct Tally {
   }
 
   Totals totals;
+  std::uint64_t ended = 0;  ///< Requests so far, counted only for a warm-up of some number.
   std::array<std::uint64_t, 2 * histogram::kBuckets> latencies{};  ///< Of reads, then of writes.
 };
 

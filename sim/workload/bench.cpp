@@ -89,6 +89,22 @@ Job plan_bench(const BenchOptions& options, const Geometry& geometry, std::uint6
         std::max<std::uint64_t>(std::min<std::uint64_t>(200'000, 2 * kGiB / options.bs), 4 * depth);
     job.requests = options.warmup_requests + (options.ios != 0 ? options.ios : enough);
   }
+  const bool by_time = options.time != models::Time{};
+  if ((options.warmup_time != models::Time{} && !by_time) ||
+      (options.warmup_requests != 0 && by_time && options.ios == 0)) {
+    throw InputError(
+        "a warm-up of some time goes with --time, and one of some requests with --ios");
+  }
+  if (job.timed && !by_time &&
+      static_cast<double>(job.requests) / options.rate >
+          models::to_seconds(models::kLongestRun) / 2) {
+    throw InputError(fmt::format("{} requests at a rate of {:g} would last over 50 days",
+                                 job.requests, options.rate));
+  }
+  if (options.rwmixread != BenchOptions{}.rwmixread && options.rw != Pattern::randrw &&
+      options.rw != Pattern::rw) {
+    notes.emplace_back("rwmixread has no effect, since rw is neither randrw nor rw.");
+  }
   job.stream = [synthetic, requests = job.requests, rate = options.rate] {
     return stream_of(synthetic, requests, rate);
   };

@@ -40,11 +40,6 @@ struct Scripts {
 
 /// One stream of requests, and how hard it is driven. Every engine runs these.
 struct Job {
-  /// Whether a request counts toward the result, and is not part of the warm-up.
-  [[nodiscard]] bool measures(std::uint64_t index, Nanoseconds start) const {
-    return index >= warmup_requests && start >= warmup_time;
-  }
-
   std::string name;
   /// Starts a pass over the requests.
   std::function<RequestStream()> stream;

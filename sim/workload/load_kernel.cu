@@ -264,7 +264,10 @@ class Worker {
       ++totals_.sum[Tally::failed];
       totals_.raise(Tally::failure,
                     static_cast<std::uint16_t>(~static_cast<std::uint16_t>(status)));
-    } else if (index_ >= job_.warmup_requests && request_.arrival >= job_.warmup_time) {
+    } else if (totals_.measures(job_.warmup_requests == 0
+                                    ? 0
+                                    : count(job_.state->tally.ended, gpu::Update::add, 1),
+                                end_.count(), job_.warmup_requests, job_.warmup_time.count())) {
       totals_.add_span(request_.arrival.count(), greater(end_, request_.arrival).count());
       totals_.sum[Tally::flushes] += request_.operation == Operation::flush ? 1 : 0;
       totals_.sum[Tally::deallocates] += request_.operation == Operation::deallocate ? 1 : 0;

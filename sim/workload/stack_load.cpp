@@ -273,8 +273,13 @@ void report_jobs(const std::vector<Job>& jobs, const std::vector<const Tally*>& 
     result.notes.push_back(
         fmt::format("A request failed with the status: {}.",
                     nvme::describe(static_cast<nvme::Status>(~failure & 0xffff))));
-  } else if (sum->totals.peak[Tally::first_start] == 0) {
-    result.fail("the load ended within its warm-up, so nothing was measured");
+    return;
+  }
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    if (tallies[i]->totals.peak[Tally::first_start] != 0) continue;
+    result.fail(
+        (jobs.size() == 1 ? "the load" : "the job " + jobs[i].name) +
+        " measured nothing: it ended within its warm-up, or its threads were not resident in time");
   }
 }
 

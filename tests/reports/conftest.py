@@ -21,3 +21,10 @@ def peerlane(program, tmp_path, monkeypatch):
         return ending
 
     return run
+
+
+def pytest_sessionfinish(session, exitstatus):
+    """CTest counts a file as skipped when one of its tests was, and none failed."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if exitstatus == 0 and reporter.stats.get("skipped"):
+        session.exitstatus = 77

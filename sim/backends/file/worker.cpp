@@ -162,7 +162,8 @@ void Worker::account(Nanoseconds start, bool succeeded) {
   Tally::Totals& totals = tally_.totals;
   if (!succeeded) {
     ++totals.sum[Tally::failed];
-  } else if (feed_.job.measures(index_, request_.arrival)) {
+  } else if (totals.measures(feed_.ended++, end_.count(), feed_.job.warmup_requests,
+                             feed_.job.warmup_time.count())) {
     totals.add_span(request_.arrival.count(), end_.count());
     if (operation == Operation::flush || operation == Operation::deallocate) {
       ++totals.sum[operation == Operation::flush ? Tally::flushes : Tally::deallocates];

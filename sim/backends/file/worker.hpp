@@ -55,6 +55,7 @@ struct Feed {
   RequestStream stream;
   std::mutex mutex;
   std::atomic<std::uint64_t> taken = 0;
+  std::atomic<std::uint64_t> ended = 0;
 };
 
 /// A fiber that carries out and checks one request after another, in its own frame.

@@ -74,6 +74,26 @@ TEST(Bench, ArrivesAtItsRateForItsTime) {
   EXPECT_EQ(result.bottleneck.resource, "arrival rate");
 }
 
+TEST(Bench, MeasuresTheSameRateAfterAWarmUp) {
+  using std::chrono::milliseconds;
+  const auto rate_of = [](BenchOptions job) {
+    job.bs = 128 * kKiB;
+    return test::bench(test::machine(), job).total.iops();
+  };
+  const double plain = rate_of({.ios = 1000});
+  EXPECT_NEAR(rate_of({.ios = 300, .warmup_requests = 300}) / plain, 1, 0.01);
+  EXPECT_NEAR(rate_of({.time = milliseconds(5), .warmup_time = milliseconds(10)}) / plain, 1, 0.01);
+}
+
+TEST(Bench, FailsWhenOneJobNeverRan) {
+  const std::chrono::microseconds time(200);
+  const Workload load = bench_workload(
+      {{.name = "a", .threads = 2048, .time = time}, {.name = "b", .threads = 128, .time = time}},
+      1);
+  EXPECT_THAT(run_workload(test::machine({"gpu.multiprocessors=1"}), load).error,
+              testing::HasSubstr("the job b measured nothing"));
+}
+
 TEST(Bench, GivesThePercentilesOfItsOwnRecords) {
   RunOptions options = test::machine();
   std::vector<double> latencies;

@@ -56,7 +56,7 @@ TEST(Program, FailsOnAnExpectationThatIsNotMet) {
     EXPECT_EQ(code_of(met), 0) << met;
   for (const char* unmet : {"iops>=3M", "latency_us.read.mean<=20", "write.p99<1s"})
     EXPECT_EQ(code_of(unmet), 1) << unmet;
-  for (const char* bad : {"iops", "ipos>1", "iops>fast", "counters.none>1"})
+  for (const char* bad : {"iops", "ipos>1", "iops>fast", "iops>90%", "p99<5m", "counters.none>1"})
     EXPECT_EQ(code_of(bad), 2) << bad;
 }
 
@@ -84,6 +84,18 @@ TEST(Program, RefusesBadUsageWithItsCause) {
 
 TEST(Program, LeavesAnEarlierResultAloneWhenInterrupted) {
   test::expect_clean_interrupt({"bench", "--ios", "1e11"});
+}
+
+TEST(Program, NeverWritesOverItsInput) {
+  const test::ScratchDir folder;
+  const std::string trace = folder.write("t.csv", "time,operation,offset,length\n0,read,0,512\n");
+  EXPECT_THAT(test::peerlane({"replay", trace, "--latencies", folder.path() / "./t.csv"}).err,
+              HasSubstr("both an input and an output"));
+  EXPECT_THAT(sim::read_text_file(trace), testing::StartsWith("time,"));
+  EXPECT_THAT(
+      test::peerlane({"bench", "--json", folder.path() / "r", "--junit", folder.path() / "./r"})
+          .err,
+      HasSubstr("two outputs"));
 }
 
 TEST(Program, ReportsAFullDisk) {
