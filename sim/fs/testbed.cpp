@@ -43,7 +43,8 @@ fs::FormatOptions choose_format(const FileSystemOptions& system, const FileLoadN
   const std::uint32_t copies = system.layout == fs::Layout::mirrored ? 2 : 1;
   format.id = mix(seed);
   if (format.members == 0) format.members = greater(lesser(drives, fs::kMostMembers), copies);
-  if (format.files == 0) format.files = needs.records / 3 + 4096;
+  // Each worker also sets a few records aside while it changes the table.
+  if (format.files == 0) format.files = needs.records / 3 + 3 * system.workers + 64;
   if (format.bytes == 0) {
     // The rest is for blocks that are overwritten, and for the table and its journal.
     const std::uint64_t data = copies * (needs.data_bytes + needs.data_bytes / 4 + 64 * kMiB);
@@ -94,6 +95,8 @@ void check_options(const RunOptions& options, const FileSystemOptions& system) {
   }
   if (system.volume == "host" && !(system.image.empty() && system.save.empty()))
     throw InputError("--volume host has no image to start from or to save");
+  if (system.volume == "nvme" && options.backend != "sim" && options.backend != "hil")
+    throw InputError("--volume nvme formats its drives, so it needs --backend sim or hil");
   if (system.volume == "pmem" && options.backend != "sim" && !options.machine.pmem.overwrite) {
     throw InputError("this command formats pmem.device; to allow that, --set pmem.overwrite=true");
   }
@@ -114,9 +117,8 @@ void with_file_system(const RunOptions& options, const FileSystemOptions& system
                       const FileLoadNeeds& needs, Result& result,
                       const std::function<void(Testbed&)>& use) {
   check_options(options, system);
-  const std::unique_ptr<Rig> rig = open_rig(options, {.writes = true, .patterned = false});
-  if (!rig->traits().modelled && system.volume == "nvme")
-    throw InputError("this command formats its drives, so it runs only on modelled ones");
+  const std::unique_ptr<Rig> rig =
+      open_rig(options, {.writes = system.volume == "nvme", .patterned = false});
   const auto pmem = system.volume == "pmem" ? open_pmem(*rig, options) : nullptr;
   gpu::Host& host = rig->host();
   const fs::ServiceOptions service{
