@@ -109,6 +109,11 @@ TEST(RtlReplay, VerifiesRealTraces) {
   for (const std::string& name : names) expect_verified_replay({shared_dir() / "traces" / name});
 }
 
+TEST(RtlVerify, PassesACampaign) {
+  const Ending ending = peerlane({"verify", "--rtl", "--seeds", full_campaign() ? "500" : "20"});
+  EXPECT_EQ(ending.code, 0) << ending.out << ending.err;
+}
+
 TEST(RtlClock, StopsWhileABlockIsIdle) {
   const auto cycles = [](const char* rate) {
     return peerlane_json({"bench", "--rtl", "--ios", "100", "--rate", rate}).number("rtl.cycles");
