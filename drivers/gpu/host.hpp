@@ -86,7 +86,7 @@ class Host {
 
   template <class T>
   Memory allocate_array(std::size_t count, Location location = Location::device) {
-    return allocate(count * sizeof(T), location);
+    return allocate(count * sizeof(T), location);  // NOLINT(bugprone-sizeof-expression)
   }
 
   /// A copy of `values` in device memory.

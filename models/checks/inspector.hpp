@@ -20,8 +20,8 @@ class Inspector {
   /// `bar`.
   std::byte* map_registers(BusAddress bar, std::size_t bytes);
   void host_wrote(const void* start, std::size_t bytes);
-  void dma_read(std::uint32_t drive, const std::byte* memory, std::span<std::byte> copy);
-  void dma_write(std::uint32_t drive, std::byte* memory, std::size_t bytes);
+  void dma_read(std::uint32_t index, const std::byte* memory, std::span<std::byte> copy);
+  void dma_write(std::uint32_t index, std::byte* memory, std::size_t bytes);
   void started(Thread& thread);
   void paused(Thread& thread);
   /// What each waiting thread waits for, and who could end the wait.

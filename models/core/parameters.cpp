@@ -16,7 +16,12 @@ namespace {
 /// The short form of a value if reading it back loses nothing, and else the long one.
 template <class T, class Parse>
 std::string exactly(T value, Parse parse, std::string brief, std::string full) {
-  return parse(brief) == value ? std::move(brief) : std::move(full);
+  try {
+    if (parse(brief) == value) return brief;
+  } catch (const InputError&) {
+    // Rounding made it a fraction of a byte.
+  }
+  return full;
 }
 
 std::string size_text(std::uint64_t bytes) {

@@ -81,7 +81,7 @@ void Pmem::Client::store_taken() {
   thread->processor.watches().written(&ended, sizeof(ended));
 }
 
-void Pmem::Client::drain(std::uint64_t left) {
+void Pmem::Client::drain(std::uint64_t left) const {
   if (begun - ended <= left) return;
   // The hardware stalls the thread, which pays for no polling.
   ++thread->unmetered;

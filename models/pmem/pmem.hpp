@@ -44,7 +44,7 @@ class Pmem : private Dimm::Sender {
   struct Client : Dimm::Sender {
     void store_taken() override;
     /// Waits until no more than `left` of its stores and transfers are under way.
-    void drain(std::uint64_t left);
+    void drain(std::uint64_t left) const;
 
     Thread* thread = nullptr;
     std::pair<std::uint64_t, std::uint64_t> owner;  ///< The launch, and the index in it.

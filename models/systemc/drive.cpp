@@ -98,7 +98,7 @@ class Drive::Module : public sc_core::sc_module, private DmaPort {
     payload.set_response_status(tlm::TLM_OK_RESPONSE);
   }
 
-  void access_memory(tlm::tlm_generic_payload& payload) {
+  void access_memory(tlm::tlm_generic_payload& payload) const {
     const unsigned length = payload.get_data_length();
     void* memory = controller.memory()->in_window(payload.get_address(), length);
     if (memory == nullptr) return payload.set_response_status(tlm::TLM_ADDRESS_ERROR_RESPONSE);

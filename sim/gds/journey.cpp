@@ -1,8 +1,8 @@
 // One call, from the thread that makes it down to the drives.
 #include <cstring>
 
-#include "models/host/nvme_driver.hpp"
 #include "sim/gds/calls.hpp"
+#include "sim/gds/nvme_driver.hpp"
 
 namespace peerlane::gds {
 namespace {
@@ -306,7 +306,7 @@ class Journey {
       const Extent extent = cluster_.files().locate(call_.file, offset + done, data.length - done);
       const std::uint64_t longest =
           std::min(cluster_.machine().ssds[extent.drive].config.controller.max_transfer,
-                   models::NvmeDriver::kLongestCommand);
+                   NvmeDriver::kLongestCommand);
       const bool moves_data = kind != Kind::deallocate;
       const std::uint64_t length = std::min(extent.length, moves_data ? longest : kGiB);
       const auto pages = static_cast<std::int64_t>(moves_data ? divide_up(length, kPage) : 0);

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "models/host/nvme_driver.hpp"
+#include "sim/gds/nvme_driver.hpp"
 
 namespace peerlane::gds {
 
@@ -63,8 +63,8 @@ Node::Node(models::Simulation& simulation, const sim::RunOptions& options,
   }
   rtl_ = add_rtl_blocks(options, simulation.context(), fabric_, drives_);
   for (Function& function : functions_) {
-    devices_.push_back(std::make_unique<models::NvmeDriver>(
-        models::NvmeDriver::Site{simulation.context().events, watches_, cpu(), *host_}, function));
+    devices_.push_back(std::make_unique<NvmeDriver>(
+        NvmeDriver::Site{simulation.context().events, watches_, cpu(), *host_}, function));
   }
 }
 

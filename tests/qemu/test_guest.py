@@ -211,6 +211,9 @@ def test_killing_a_run_stops_the_drive_and_leaves_the_guest_healthy(machine, dri
     if driver == "peerlane":
         bar = int(machine.run(f"cat {folder}/resource").split()[0], 16)
         assert int(machine.run(f"devmem {bar + 0x1C}"), 16) == 0, "CSTS"
+    else:
+        # VFIO cannot stop a controller in order. It cuts its DMA off, and QEMU logs what it blocks.
+        assert all(line.endswith("reason: rejected") for line in machine.complaints().splitlines())
     assert machine.run("tail -n 1 /sys/kernel/debug/dma_buf/bufinfo").startswith("Total 0 objects")
     pins = machine.run("cat /proc/sys/vm/stat_refresh; grep foll_pin /proc/vmstat").split()
     assert pins[1] == pins[3], "as many pages were released as were pinned"

@@ -44,7 +44,7 @@ def browse(*pages):
 
 
 def test_every_kind_of_page_shows_its_findings(peerlane):
-    Path(AWKWARD).write_text("time,operation,offset,length\n0,write,0,4096\n1,read,0,4096\n")
+    Path(AWKWARD).write_text("time_ns,operation,offset,length\n0,write,0,4096\n1,read,0,4096\n")
     peerlane("bench --system bam --ssds 6 --ios 20k --out run")
     peerlane("replay --depth 1 --expect iops>1G --out odd", AWKWARD, code=1)
     shutil.copy("odd/result.json", AWKWARD + ".json")

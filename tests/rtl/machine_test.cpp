@@ -22,7 +22,9 @@ constexpr const char* kSmallTrace = PEERLANE_SOURCE_DIR "/traces/samples/small.m
 /// Runs a load with and without the blocks, and returns the throughput without them.
 double expect_agreement(const std::vector<std::string>& set, Pattern rw, std::uint64_t size,
                         std::uint32_t depth) {
-  const std::uint64_t ios = std::max<std::uint64_t>(3 * depth, 6 * kMiB / (size + 16 * kKiB));
+  // A mix settles slowly, since a run ends with whichever direction has fallen behind.
+  const std::uint64_t rounds = rw == Pattern::randrw ? 15 : 3;
+  const std::uint64_t ios = std::max<std::uint64_t>(rounds * depth, 6 * kMiB / (size + 16 * kKiB));
   const sim::BenchOptions job{
       .rw = rw, .bs = size, .ios = full_campaign() ? 10 * ios : ios, .depth = depth};
   sim::RunOptions options = machine(set);

@@ -78,7 +78,8 @@ TEST_P(FilePath, ReplaysATraceWithTheCountsAndFieldsOfASimulation) {
       EXPECT_EQ(real.at(name), value) << name;
     }
     const bool of_models = name.starts_with("counters") || name.starts_with("resources") ||
-                           name.starts_with("drive_") || name == "checks.contents_digest";
+                           name.starts_with("drive_") || name.starts_with("trust") ||
+                           name == "checks.contents_digest";
     EXPECT_TRUE(of_models || real.has(name)) << name;
   }
   EXPECT_EQ(real.count("checks.bytes_verified"), real.count("requests.read_bytes"));
@@ -176,7 +177,7 @@ TEST_F(FileBackEnd, AFileThatShrinksFailsTheRun) {
 }
 
 TEST_F(FileBackEnd, AnInterruptEndsALongWait) {
-  const auto process = start("--path bounce --rate 0.001");
+  const auto process = start("--path bounce --rate 0.001 --ios 100");
   kill(process->id(), SIGINT);
   EXPECT_EQ(process->wait().code, 130);
 }

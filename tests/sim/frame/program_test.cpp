@@ -88,10 +88,11 @@ TEST(Program, LeavesAnEarlierResultAloneWhenInterrupted) {
 
 TEST(Program, NeverWritesOverItsInput) {
   const test::ScratchDir folder;
-  const std::string trace = folder.write("t.csv", "time,operation,offset,length\n0,read,0,512\n");
+  const std::string trace =
+      folder.write("t.csv", "time_ns,operation,offset,length\n0,read,0,512\n");
   EXPECT_THAT(test::peerlane({"replay", trace, "--latencies", folder.path() / "./t.csv"}).err,
               HasSubstr("both an input and an output"));
-  EXPECT_THAT(sim::read_text_file(trace), testing::StartsWith("time,"));
+  EXPECT_THAT(sim::read_text_file(trace), testing::StartsWith("time_ns,"));
   EXPECT_THAT(
       test::peerlane({"bench", "--json", folder.path() / "r", "--junit", folder.path() / "./r"})
           .err,

@@ -6,16 +6,16 @@
 #include "models/gpu/watch_table.hpp"
 #include "models/host/block_device.hpp"
 
-namespace peerlane::models {
+namespace peerlane::gds {
 
 /// Linux's driver for one local drive: queues in host memory, and a thread that sleeps until its
 /// completion arrives. Its CPU time is charged by its caller. It has no time-outs.
-class NvmeDriver : public BlockDevice {
+class NvmeDriver : public models::BlockDevice {
  public:
   struct Site {
-    EventQueue& events;
-    WatchTable& watches;
-    pcie::Endpoint& cpu;
+    models::EventQueue& events;
+    models::WatchTable& watches;
+    models::pcie::Endpoint& cpu;
     gpu::Host& host;
   };
 
@@ -23,7 +23,7 @@ class NvmeDriver : public BlockDevice {
   NvmeDriver(const Site& site, nvme::PciFunction& function);
   ~NvmeDriver() override;
 
-  Task execute(BlockCommand& command) override;
+  models::Task execute(models::BlockCommand& command) override;
 
   [[nodiscard]] const nvme::DriveInfo& info() const { return controller_.info(); }
   /// A command's pages fit in one PRP list.
@@ -33,7 +33,7 @@ class NvmeDriver : public BlockDevice {
   struct Queue;
 
   /// A command id, and the page that holds its PRP list.
-  struct Slot : Sleeper {
+  struct Slot : models::Sleeper {
     [[nodiscard]] bool await_ready() const { return false; }
     void await_suspend(std::coroutine_handle<> waiter) { task = waiter; }
 
@@ -42,7 +42,7 @@ class NvmeDriver : public BlockDevice {
     nvme::Status status{};
   };
 
-  struct Queue : WatchTable::Waiter {
+  struct Queue : models::WatchTable::Waiter {
     void satisfied() override;
     void reap();
     void watch_next();
@@ -62,14 +62,14 @@ class NvmeDriver : public BlockDevice {
     std::vector<Slot> slots;
   };
 
-  [[nodiscard]] nvme::Command encode(const BlockCommand& command, const Slot& slot) const;
+  [[nodiscard]] nvme::Command encode(const models::BlockCommand& command, const Slot& slot) const;
 
   Site site_;
   std::deque<Queue> queues_;
   nvme::Controller controller_;  ///< After the queues, so that it stops before they are unmapped.
   std::uint32_t entries_;
   std::vector<Slot*> free_;
-  Slots room_;
+  models::Slots room_;
 };
 
-}  // namespace peerlane::models
+}  // namespace peerlane::gds

@@ -1,6 +1,6 @@
-#include "models/host/nvme_driver.hpp"
+#include "sim/gds/nvme_driver.hpp"
 
-namespace peerlane::models {
+namespace peerlane::gds {
 
 using nvme::kPageSize;
 
@@ -34,8 +34,8 @@ NvmeDriver::~NvmeDriver() {
   for (Queue& queue : queues_) site_.watches.remove(queue);
 }
 
-nvme::Command NvmeDriver::encode(const BlockCommand& command, const Slot& slot) const {
-  using Kind = MediaJob::Kind;
+nvme::Command NvmeDriver::encode(const models::BlockCommand& command, const Slot& slot) const {
+  using Kind = models::MediaJob::Kind;
   const nvme::IoOpcode opcode = command.kind == Kind::read    ? nvme::IoOpcode::read
                                 : command.kind == Kind::write ? nvme::IoOpcode::write
                                 : command.kind == Kind::flush ? nvme::IoOpcode::flush
@@ -54,7 +54,7 @@ nvme::Command NvmeDriver::encode(const BlockCommand& command, const Slot& slot) 
     return entry;
   }
   entry.set_range(first, blocks);
-  const DmaSpan& data = command.data;
+  const models::DmaSpan& data = command.data;
   entry.prp1 = data.mapping->at(data.offset);
   auto* const pages = reinterpret_cast<BusAddress*>(slot.queue->page(list));
   std::size_t count = 0;
@@ -66,7 +66,7 @@ nvme::Command NvmeDriver::encode(const BlockCommand& command, const Slot& slot) 
   return entry;
 }
 
-Task NvmeDriver::execute(BlockCommand& command) {
+models::Task NvmeDriver::execute(models::BlockCommand& command) {
   co_await room_.take();
   Slot& slot = *free_.back();
   free_.pop_back();
@@ -88,12 +88,12 @@ const nvme::Completion& NvmeDriver::Queue::next_completion() const {
 void NvmeDriver::Queue::watch_next() {
   watch = gpu::equals(next_completion().dw3, nvme::Completion::phase_of(reaped, driver->entries_),
                       gpu::Scope::system, nvme::Completion::kPhase);
-  if (WatchTable::test(watch)) return satisfied();
+  if (models::WatchTable::test(watch)) return satisfied();
   driver->site_.watches.add(*this);
 }
 
 void NvmeDriver::Queue::satisfied() {
-  EventQueue& events = driver->site_.events;
+  models::EventQueue& events = driver->site_.events;
   events.at<&Queue::reap>(events.now(), *this);
 }
 
@@ -107,4 +107,4 @@ void NvmeDriver::Queue::reap() {
   slot.wake();
 }
 
-}  // namespace peerlane::models
+}  // namespace peerlane::gds
