@@ -50,6 +50,7 @@ void CrashTimeline::cut_writes() {
 void CrashTimeline::keep_order() {
   std::map<Unit, std::uint64_t> later;
   std::vector<const Piece*> later_wide;
+  // NOLINTNEXTLINE(modernize-loop-convert): Clang 14 cannot compile std::views::reverse.
   for (auto piece = pieces_.rbegin(); piece != pieces_.rend(); ++piece) {
     const Unit unit = unit_of(*piece);
     const std::uint64_t end = piece->offset + piece->length;

@@ -67,7 +67,7 @@ class Bench : private models::DmaPort {
 
  private:
   struct Answer {
-    void give() { dma.listener->dma_done(dma.tag, data, true); }
+    void give() const { dma.listener->dma_done(dma.tag, data, true); }
     models::Dma dma;
     std::span<std::byte> data;
   };
