@@ -20,6 +20,7 @@ Calibration calibrate(const RunOptions& options, MachineRequest model, models::T
     if (seen.depth > 1) seen.depth *= drives;
     BenchOptions load = seen.load();
     load.rw = seen.random ? BenchOptions::Pattern::randread : BenchOptions::Pattern::read;
+    load.rwmixread = BenchOptions{}.rwmixread;
     load.ios = load.warmup_requests = 0;
     load.time = duration;
     load.warmup_time = duration / 4;

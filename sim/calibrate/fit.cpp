@@ -86,11 +86,12 @@ class Fitter {
     }
     for (const Knob& knob : kKnobs) assign(knob);
     consider_order();
-    constexpr int kMostRounds = 8;
-    bool moved = true;
-    for (int round = 0; moved && round < kMostRounds; ++round) {
-      moved = false;
-      for (Turn& turn : turns_) moved = adjust(turn) || moved;
+    // The earlier parameters settle before a later one moves, or it would absorb their errors.
+    constexpr int kMostMoves = 12;
+    for (std::size_t i = 0; i < turns_.size();) {
+      const bool moved = turns_[i].moves < kMostMoves && adjust(turns_[i]);
+      turns_[i].moves += moved ? 1 : 0;
+      i = moved ? 0 : i + 1;
     }
     for (DriveFit::Row& row : fit_.rows) row.after = simulate(row.observation);
     fit_.machine = machine_with(request_, fit_.settings);
@@ -101,6 +102,7 @@ class Fitter {
   struct Turn {
     DriveFit::Row* row;
     KnobUnit unit;
+    int moves = 0;
   };
 
   double simulate(const Observation& seen) {
@@ -149,13 +151,22 @@ class Fitter {
     if (std::abs(speedup - 1) < 0.015) return false;
     const DriveSettings before = fit_.settings;
     const std::string& key = turn.row->key;
-    std::string value = drive_value(machine_with(request_, before), key);
-    // A parameter that is not yet the limit needs several steps before the load slows.
-    for (int step = 0; step < (speedup < 1 ? 6 : 1); ++step) {
-      fit_.settings[key] = value = turned(value, turn.unit, std::clamp(speedup, 0.1, 10.0));
+    const std::string value = drive_value(machine_with(request_, before), key);
+    // A parameter that is not yet the limit may have far to go before the load slows. So the step
+    // doubles until it is too long, and is then bisected. An error that may be noise gets few
+    // tries.
+    const double error = std::log(speedup);
+    const int tries = error > 0 ? 1 : (error > -0.05 ? 3 : 10);
+    double step = std::clamp(error, -2.3, 2.3);
+    double too_short = 0;
+    double too_long = 0;
+    for (int i = 0; i < tries && step > -7; ++i) {
+      fit_.settings[key] = turned(value, turn.unit, std::exp(step));
       try {
-        const double left = std::abs(std::log(seen.iops / simulate(seen)));
-        if (left < 0.9 * std::abs(std::log(speedup))) return true;
+        const double left = std::log(seen.iops / simulate(seen));
+        if (std::abs(left) < 0.9 * std::abs(error)) return true;
+        (left > 0 ? too_long : too_short) = step;
+        step = too_long == 0 ? 2 * step : (too_short + too_long) / 2;
       } catch (const InputError&) {
         break;  // The step led to a geometry that cannot work.
       }

@@ -80,13 +80,18 @@ std::string Observation::describe() const {
 BenchOptions Observation::load() const {
   // Writes have first to fill the drive's buffer.
   const std::uint64_t filling = reads() || depth == 1 ? 0 : 24 * kMiB / std::max(bytes, 4 * kKiB);
-  return {
-      .rw = random ? BenchOptions::Pattern::randrw : BenchOptions::Pattern::rw,
-      .rwmixread = read_percent,
-      .bs = bytes,
-      .ios = std::max<std::uint64_t>({depth * (large() ? 8 : 24), filling, large() ? 100U : 1000U}),
-      .depth = depth,
-      .warmup_requests = 2 * depth + filling};
+  // The queue runs dry at the end, which costs the rate of a load of 24 rounds up to 7%.
+  const std::uint64_t least = depth * (large() ? 8ULL : 24ULL);
+  // Several drives share a depth above 512, and each needs its own share of the bytes.
+  const std::uint64_t budget = 64 * kMiB * (depth > 512 ? std::min(depth / 256, 16U) : 1);
+  const std::uint64_t steady =
+      std::min<std::uint64_t>(depth * 192ULL, budget / std::max(bytes, 4 * kKiB));
+  return {.rw = random ? BenchOptions::Pattern::randrw : BenchOptions::Pattern::rw,
+          .rwmixread = read_percent,
+          .bs = bytes,
+          .ios = std::max<std::uint64_t>({least, steady, filling, large() ? 100U : 1000U}),
+          .depth = depth,
+          .warmup_requests = 2 * depth + filling};
 }
 
 std::vector<Observation> observations_of(const Datasheet& sheet) {
