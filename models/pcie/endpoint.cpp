@@ -28,9 +28,7 @@ Endpoint::Endpoint(Fabric& fabric, std::size_t node, std::string name, const End
       name_(std::move(name)),
       config_(config),
       max_payload_(fabric.config().max_payload),
-      // Half the credits, so that one train can arrive while another leaves.
-      train_packets_(std::min<std::uint64_t>(
-          fabric.config().train, fabric.config().credits / 2 / (max_payload_ + kRequestOverhead))),
+      train_packets_(fabric.config().train),
       free_tags_(config.tags) {
   fabric.context_.meters.add(name_, "reads: no tags", no_tags_);
 }

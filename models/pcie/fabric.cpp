@@ -102,7 +102,22 @@ void Fabric::add_switch(const std::string& name, const SwitchConfig& config) {
 
 Endpoint& Fabric::add_endpoint(const std::string& name, const LinkConfig& link,
                                const EndpointConfig& config) {
-  return endpoints_.emplace_back(*this, add_node({.name = name}, link), name, config);
+  Endpoint& added = endpoints_.emplace_back(*this, add_node({.name = name}, link), name, config);
+  // A train takes and returns its credits all at once. That is as good as packet by packet only
+  // while three trains fit beside what a link's round trip holds.
+  std::uint64_t held = 0;
+  for (const Node& node : nodes_) {
+    if (node.up == nullptr || node.name.starts_with("host")) continue;
+    held = std::max<std::uint64_t>(
+        held,
+        round_trip_bytes(node.up->rate(), config_.link_latency +
+                                              std::max(node.latency, nodes_[node.parent].latency)));
+  }
+  const std::uint64_t fit = (config_.credits - std::min(config_.credits, held)) / 3 /
+                            (config_.max_payload + Endpoint::kRequestOverhead);
+  for (Endpoint& endpoint : endpoints_)
+    endpoint.train_packets_ = std::clamp<std::uint64_t>(fit, 1, config_.train);
+  return added;
 }
 
 Endpoint& Fabric::endpoint(const std::string& name) {

@@ -1,11 +1,14 @@
 #include "sim/cli/command.hpp"
 
+#include <fmt/core.h>
+
 #include <CLI/CLI.hpp>
 #include <cstdio>
 
 #include "drivers/errors.hpp"
 #include "models/core/words.hpp"
 #include "sim/backends/run_options.hpp"
+#include "sim/cli/run_outputs.hpp"
 #include "traces/trace.hpp"
 
 namespace peerlane::cli {
@@ -52,6 +55,18 @@ int refuse_usage(const CLI::App& program, const CLI::ParseError& error) {
   return complain(message + "\nSee '" + written + " --help'.", bad_input);
 }
 
+/// The files that a command's options name for it to write.
+std::vector<std::string> outputs_of(const CLI::App& command) {
+  std::vector<std::string> outputs;
+  for (const std::string name :
+       {"--json", "--junit", "--latencies", "--timeline", "--record", "--out"}) {
+    const CLI::Option* option = command.get_option_no_throw(name);
+    if (option == nullptr || option->empty() || option->get_expected() == 0) continue;
+    outputs.push_back(option->results().back() + (name == "--out" ? "/result.json" : ""));
+  }
+  return outputs;
+}
+
 int parse_and_run(int argc, char** argv, void (*add_commands)(Command&)) {
   CLI::App app("Simulator and verification framework for GPU-direct storage", "peerlane");
   app.set_version_flag("--version", "peerlane " PEERLANE_VERSION);
@@ -65,6 +80,7 @@ int parse_and_run(int argc, char** argv, void (*add_commands)(Command&)) {
   } catch (const CLI::ParseError& error) {
     return refuse_usage(app, error);
   }
+  check_outputs(outputs_of(*chosen_command(app).first));
   if (program_state.action) return program_state.action();
   std::fputs(app.help().c_str(), stderr);
   return bad_input;
@@ -92,7 +108,7 @@ void Command::option(const std::string& name, const std::string& value_name,
       try {
         handler(value);
       } catch (const InputError& error) {
-        throw InputError(name + " is '" + value + "'; " + error.what());
+        throw InputError(fmt::format("{} is '{}'; {}", name, value, error.what()));
       }
     }
     return true;

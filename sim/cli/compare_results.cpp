@@ -68,7 +68,6 @@ int compare_results(const CompareOptions& options) {
   if (options.files.size() < 2)
     throw InputError(
         "expected a baseline and at least one more result file, or --paths and a command");
-  check_outputs({options.json, options.junit, options.out});
   std::vector<sim::Fields> results;
   std::vector<sim::TestCase> cases;
   std::string text;

@@ -142,9 +142,6 @@ int run_load(const LoadOptions& options,
   if (settings.path.empty() && settings.machine.network.remote) settings.path = "gds";
   if (settings.path.empty()) settings.path = default_path(settings.backend);
   for (const std::string& condition : options.expect) sim::check_condition(condition);
-  const ReportOptions& more = options.reports;
-  check_outputs({options.json, options.latencies, options.record, more.junit, more.timeline,
-                 more.out.empty() ? "" : more.out + "/result.json"});
   if (options.record == "-")
     throw InputError("--record is '" + options.record + "'; expected a file of its own");
 

@@ -106,11 +106,11 @@ class Replay {
     result.set("run.waiting_seconds", waiting);
     result.set("run.threads", threads);
     result.set("run.processes", std::uint64_t{processes.size()});
-    if (waiting < gds::kLittleWaiting * elapsed) {
+    if (longest < gds::kLittleWaiting * elapsed) {
       limit = Wait::compute;
-      result.bottleneck = {"compute", 1 - waiting / elapsed,
+      result.bottleneck = {"compute", 1 - longest / elapsed,
                            fmt::format("The program spends {:.0f}% of its time outside cuFile.",
-                                       100 * (1 - waiting / elapsed))};
+                                       100 * (1 - longest / elapsed))};
     }
     result.set("wait", std::string(gds::kWaitNames.at(static_cast<std::size_t>(limit))));
     result.show("Elapsed", format_seconds(elapsed) + " predicted");

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "drivers/errors.hpp"
+#include "models/faults/injector.hpp"
 #include "sim/backends/drive_contents.hpp"
 #include "sim/results/usage.hpp"
 
@@ -19,6 +20,11 @@ Cluster::Cluster(const sim::RunOptions& options, const ClusterNeeds& needs)
         fmt::format("--backend {} --path {} cannot run this command; expected --backend sim, and "
                     "--path gds or bounce",
                     options.backend, options.path));
+  }
+  for (const auto& [name, ssd] : machine().ssds) {
+    if (models::Injector::wanted(machine().faults, name))
+      throw InputError("faults strike the I/O stack's drives, which --path " + options.path +
+                       " does not use; expected --path gpu or cpu");
   }
   const models::net::NetworkConfig& network = machine().network;
   if (network.remote) {

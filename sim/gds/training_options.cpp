@@ -24,7 +24,12 @@ Schedule::Schedule(const TrainingOptions& job, std::uint64_t gpus) {
   if (files == 0)
     throw InputError(fmt::format("--files is {}; expected at least one for each of the {} GPUs",
                                  job.files, gpus));
-  sample = job.sample_size == 0 ? std::min(job.file_size, 4 * kMiB) : job.sample_size;
+  // By default, the samples of at most 4 MiB that cover the most of a file.
+  const std::uint64_t even =
+      job.file_size <= 4 * kMiB
+          ? job.file_size
+          : align_down(job.file_size / divide_up(job.file_size, 4 * kMiB), 4096);
+  sample = job.sample_size == 0 ? even : job.sample_size;
   if (sample > job.file_size)
     throw InputError(fmt::format("--sample-size is {}; expected at most --file-size, {}",
                                  format_size(sample), format_size(job.file_size)));

@@ -128,7 +128,7 @@ std::string verdict_of(const Result& result) {
     return "PASSED: all " + format_size(verified) + " read were verified, and no rule was broken.";
   if (read == 0)
     return "PASSED: no request failed and no rule was broken. Nothing was read, so no data was "
-           "verified; --read-back checks what was written.";
+           "verified.";
   if (verified == 0)
     return "PASSED: no request failed. The contents were not known, and so not verified.";
   return fmt::format(

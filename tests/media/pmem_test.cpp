@@ -167,7 +167,7 @@ TEST(Pmem, HalfLineWritesShowTheBuffersSize) {
         context.events.run(models::kNever);
       }
     }
-    const double written = kHalves * region * 512.0;
+    const auto written = static_cast<double>(kHalves * region * 512);
     EXPECT_NEAR(static_cast<double>(dimm.media_write_bytes()) / written / measured, 1, 0.05)
         << region;
   }

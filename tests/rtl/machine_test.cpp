@@ -77,8 +77,8 @@ TEST(RtlAgreement, HoldsWhereThePortIsTheBottleneck) {
   for (const Pattern rw : {Pattern::randread, Pattern::randrw}) {
     expect_agreement_at_limits({"ssd.count=4"}, {{"gpu.lanes=2"}}, rw, 4 * kKiB);
   }
-  expect_agreement_at_limits({"ssd.count=4", "pcie.link_latency=1us", "pcie.train=1"},
-                             {{"pcie.credits=8448"}}, Pattern::randread, 16 * kKiB);
+  expect_agreement_at_limits({"ssd.count=4", "pcie.link_latency=1us"}, {{"pcie.credits=8448"}},
+                             Pattern::randread, 16 * kKiB);
 }
 
 void expect_verified_replay(std::vector<std::string> arguments) {
