@@ -28,21 +28,36 @@ PEERLANE_DEVICE inline std::uint64_t await_count(const std::uint64_t& count, std
   return __shfl_sync(kAllLanes, seen, 0);
 }
 
-PEERLANE_DEVICE inline void mirror(const std::uint64_t& from, Scope from_scope, std::uint64_t& to,
-                                   Scope to_scope, const std::uint64_t* stop) {
+/// Keeps `to` at what `read` returns, given its own last answer.
+template <class Read>
+PEERLANE_DEVICE void mirror(std::uint64_t& to, Scope scope, const std::uint64_t* stop, Read read) {
   constexpr std::uint32_t kBusyPolls = 256;
-  std::uint64_t last = ~std::uint64_t{0};
+  std::uint64_t last = gpu::load(to, Order::relaxed, scope);
   // A look at host memory takes a microsecond, so this does not use `wait` and then look again.
   for (std::uint32_t polls = 0; threadIdx.x == 0; ++polls) {
     if (polls % 16 == 0 && gpu::load(*stop, Order::relaxed, Scope::system) != 0) return;
-    const std::uint64_t count = gpu::load(from, Order::acquire, from_scope);
+    const std::uint64_t count = read(last);
     if (count == last) {
       gpu::sleep_until(gpu::now() + Nanoseconds(polls < kBusyPolls ? 100 : 1000));
       continue;
     }
-    gpu::store(to, last = count, Order::release, to_scope);
+    gpu::store(to, last = count, Order::release, scope);
     if (polls > kBusyPolls) polls = 0;
   }
+}
+
+/// How many slots are finished without a gap, of which `known` were before.
+PEERLANE_DEVICE inline std::uint64_t finished(const CopyRing::Mirror& counts, std::uint32_t workers,
+                                              std::uint64_t known) {
+  for (std::uint32_t turn = 0; turn < workers; ++turn) {
+    const std::uint64_t window = known / blockDim.x;
+    const std::uint64_t end = (window + 1) * blockDim.x;
+    const std::uint64_t done =
+        gpu::load(counts.workers[window % workers].done, Order::acquire, Scope::device);
+    if (done < end) return greater(known, done);
+    known = end;
+  }
+  return known;
 }
 
 #ifdef __CUDACC__
@@ -107,42 +122,53 @@ inline Slot read_slot(const Slot& slot) {
 
 #endif
 
-/// Works off the slots [begin, end), one for each lane. Returns false when the kernel must stop.
-PEERLANE_DEVICE inline bool work_off(CopyRing::Shared& ring, CopyRing::Mirror& counts,
-                                     std::uint64_t begin, std::uint64_t end,
-                                     const std::uint64_t* stop) {
-  const std::uint32_t first = begin % CopyRing::kSlots;
-  const Slot slot = begin + threadIdx.x < end ? read_slot(ring.slots[first + threadIdx.x]) : Slot{};
-  move_bytes(ring.staging + first * CopyRing::kSlotBytes, slot.copy, end - begin);
-  if (slot.entry != nullptr) {
-    slot.entry->dw0 = slot.completion.dw0;
-    slot.entry->dw1 = slot.completion.dw1;
-    slot.entry->sqhd = slot.completion.sqhd;
-    slot.entry->sqid = slot.completion.sqid;
-  }
-  if (await_count(counts.done, begin, stop) == 0) return false;
-  // Orders this warp's copies, and the earlier ones that it has acquired, before the phase tags.
-  if (slot.entry != nullptr)
-    gpu::store(slot.entry->dw3, slot.completion.dw3, Order::release, Scope::device);
+/// Waits until the other workers have moved the bytes of every earlier window. Each lane watches
+/// one. Returns false when the kernel must stop.
+PEERLANE_DEVICE inline bool await_earlier(const CopyRing::Mirror& counts, std::uint32_t workers,
+                                          std::uint64_t window, const std::uint64_t* stop) {
+  const std::uint64_t back = threadIdx.x + 1;
+  const bool moved = back >= workers || back > window ||
+                     gpu::wait(gpu::at_least(counts.workers[(window - back) % workers].copied,
+                                             (window - back + 1) * blockDim.x, Scope::device),
+                               gpu::Limit{stop}) == gpu::Woken::first;
   __syncwarp();
-  if (threadIdx.x == 0) gpu::store(counts.done, end, Order::release, Scope::device);
-  return true;
+  return __all_sync(kAllLanes, moved ? 1 : 0) != 0;
 }
 
-/// The slots fall into windows of one for each lane, and the workers take the windows in turn.
+/// The slots fall into windows of one for each lane, and the workers take the windows in turn. None
+/// waits for another's completions, so no chain of fences limits a ring's rate.
 PEERLANE_DEVICE inline void work(CopyRing::Shared& ring, CopyRing::Mirror& counts,
                                  std::uint32_t worker, std::uint32_t workers,
                                  const std::uint64_t* stop) {
-  const std::uint64_t resumed = await_count(counts.done, 0, stop);
-  if (resumed == 0) return;
   const std::uint64_t lanes = blockDim.x;
-  for (std::uint64_t window = (resumed - 1) / lanes / workers * workers + worker;;
-       window += workers) {
-    for (std::uint64_t at = greater(resumed - 1, window * lanes); at < (window + 1) * lanes;) {
+  CopyRing::Mirror::Progress& own = counts.workers[worker];
+  // Bytes that were moved before a stop may belong to their owners again.
+  const std::uint64_t moved = gpu::load(own.copied, Order::relaxed, Scope::device);
+  std::uint64_t at = gpu::load(own.done, Order::relaxed, Scope::device);
+  for (std::uint64_t window = at == 0 ? worker : (at - 1) / lanes;; window += workers) {
+    for (at = greater(at, window * lanes); at < (window + 1) * lanes;) {
       const std::uint64_t published = await_count(counts.published, at + 1, stop);
       if (published == 0) return;
-      const std::uint64_t end = lesser(published - 1, (window + 1) * lanes);
-      if (!work_off(ring, counts, at, end, stop)) return;
+      const std::uint64_t end = at < moved ? moved : lesser(published - 1, (window + 1) * lanes);
+      const std::uint32_t first = at % CopyRing::kSlots;
+      const Slot slot =
+          at + threadIdx.x < end ? read_slot(ring.slots[first + threadIdx.x]) : Slot{};
+      if (at >= moved) move_bytes(ring.staging + first * CopyRing::kSlotBytes, slot.copy, end - at);
+      __syncwarp();
+      if (threadIdx.x == 0) gpu::store(own.copied, end, Order::release, Scope::device);
+      if (slot.entry != nullptr) {
+        slot.entry->dw0 = slot.completion.dw0;
+        slot.entry->dw1 = slot.completion.dw1;
+        slot.entry->sqhd = slot.completion.sqhd;
+        slot.entry->sqid = slot.completion.sqid;
+      }
+      if (!await_earlier(counts, workers, window, stop)) return;
+      // Orders this warp's copies, and the earlier ones that it has acquired, before the phase
+      // tags.
+      if (slot.entry != nullptr)
+        gpu::store(slot.entry->dw3, slot.completion.dw3, Order::release, Scope::device);
+      __syncwarp();
+      if (threadIdx.x == 0) gpu::store(own.done, end, Order::release, Scope::device);
       at = end;
     }
   }
@@ -155,10 +181,15 @@ __global__ void copy_for_drives(const CopyArguments arguments) {
   CopyRing::Mirror& counts = arguments.mirrors[blockIdx.x / blocks];
   if (threadIdx.x == 0)
     gpu::update(*arguments.resident, gpu::Update::add, 1, Order::relaxed, Scope::system);
-  if (role == 0)
-    return mirror(ring.published, Scope::system, counts.published, Scope::device, arguments.stop);
-  if (role == 1)
-    return mirror(counts.done, Scope::device, ring.done, Scope::system, arguments.stop);
+  if (role == 0) {
+    return mirror(counts.published, Scope::device, arguments.stop, [&](std::uint64_t) {
+      return gpu::load(ring.published, Order::acquire, Scope::system);
+    });
+  }
+  if (role == 1) {
+    return mirror(ring.done, Scope::system, arguments.stop,
+                  [&](std::uint64_t last) { return finished(counts, arguments.workers, last); });
+  }
   work(ring, counts, role - CopyArguments::kMirrors, arguments.workers, arguments.stop);
 }
 

@@ -14,6 +14,7 @@ namespace peerlane::sim {
 struct CopyRing {
   static constexpr std::uint32_t kSlots = 2048;
   static constexpr std::uint32_t kSlotBytes = 512;
+  static constexpr std::uint32_t kMostWorkers = 8;
 
   /// A copy between GPU memory and the slot's part of `staging`, and then a completion. Either may
   /// be absent. The completion becomes visible after the copies of this slot and all before it.
@@ -45,15 +46,22 @@ struct CopyRing {
     alignas(nvme::kPageSize) std::byte staging[kSlots * kSlotBytes];
   };
 
-  /// The same counts in GPU memory, so that only one thread polls across the link.
+  /// The counts in GPU memory, so that only one thread polls across the link.
   struct Mirror {
+    /// The ends of the last slots whose bytes one worker has moved, and that it has finished.
+    struct alignas(gpu::kCacheLine) Progress {
+      std::uint64_t copied;
+      std::uint64_t done;
+    };
+
     alignas(gpu::kCacheLine) std::uint64_t published;
-    alignas(gpu::kCacheLine) std::uint64_t done;
+    Progress workers[kMostWorkers];
   };
 };
 
 /// The copy kernel has blocks of at most one warp. For each ring, two mirror the counts and
-/// `workers` copy. It may be stopped and started again at any point.
+/// `workers` copy, who are no more than a block's lanes. It may be stopped and started again at any
+/// point.
 struct CopyArguments {
   static constexpr std::uint32_t kMirrors = 2;
 

@@ -12,7 +12,7 @@ constexpr std::size_t kWordsApart = gpu::kCacheLine / sizeof(std::uint64_t);
 
 /// Each moves some 3 GB/s on a GPU. Many drives get fewer, so that all stay resident.
 std::uint32_t workers_for(std::uint32_t rings, std::uint32_t lanes) {
-  return lanes == 1 ? 1 : rings <= 32 ? 8 : 2;
+  return lanes == 1 ? 1 : rings <= 32 ? CopyRing::kMostWorkers : 2;
 }
 
 }  // namespace

@@ -46,6 +46,7 @@ class RingHost {
   }
 
   [[nodiscard]] const Ring<T>& ring() const { return ring_; }
+  [[nodiscard]] std::uint64_t capacity() const { return std::uint64_t{1} << ring_.shift; }
   [[nodiscard]] bool can_push() const {
     return gpu::peek(ring_.slot(count_).state) == ring_.vacant(count_);
   }

@@ -21,6 +21,16 @@ constexpr std::uint64_t kLargestFrame = 4 * kMiB;
 /// For all the frames of a job whose requests differ in size, and so seldom fill them.
 constexpr std::uint64_t kFrameBudget = 4 * kGiB;
 
+/// Where checking data takes real time, spare threads keep the depth full meanwhile.
+std::uint64_t threads_for(const Job& job, const RigTraits& traits, const Geometry& geometry) {
+  const std::uint64_t threads = std::uint64_t{job.depth} * traits.threads_per_request;
+  if (traits.threads_per_request == 1) return threads;
+  // A GPU thread checks some 0.4 GB/s, which only long requests make the limit.
+  constexpr std::uint64_t kCheckersPerDrive = 32;
+  return threads +
+         std::min(kCheckersPerDrive * geometry.drives, job.depth * (job.longest / (8 * kKiB)));
+}
+
 void choose_threads(Job& job, const RigTraits& traits, const Geometry& geometry,
                     std::vector<std::string>& notes) {
   if (job.scripts) return;
@@ -33,8 +43,7 @@ void choose_threads(Job& job, const RigTraits& traits, const Geometry& geometry,
   }
   job.threads = asked != 0
                     ? asked
-                    : std::min<std::uint64_t>(std::uint64_t{job.depth} * traits.threads_per_request,
-                                              kMostThreads);
+                    : std::min<std::uint64_t>(threads_for(job, traits, geometry), kMostThreads);
 }
 
 std::uint64_t frame_for(const Job& job, std::uint64_t block) {
@@ -134,11 +143,15 @@ class Pass {
   };
 
   void tend() {
+    // At most one lap each: a real GPU may keep ahead for ever, and the caller has other duties.
     for (Feed& feed : feeds_) {
-      for (std::optional<Request> request; feed.ring.can_push() && (request = feed.stream());)
+      std::optional<Request> request;
+      for (std::uint64_t left = feed.ring.capacity();
+           left != 0 && feed.ring.can_push() && (request = feed.stream()); --left)
         feed.ring.push(*request);
     }
-    while (records_ && records_->can_pop()) {
+    for (std::uint64_t left = records_ ? records_->capacity() : 0; left != 0 && records_->can_pop();
+         --left) {
       const Record record = records_->pop();
       for (const auto& recorder : options_.recorders) recorder(record);
     }
@@ -285,7 +298,11 @@ void report_jobs(const std::vector<Job>& jobs, const std::vector<const Tally*>& 
 
 void run_on_stack(Rig& rig, const RunOptions& options, const Workload& workload, Result& result) {
   with_array(rig, result, [&](nvme::Array& array) {
-    const RigTraits traits = rig.traits();
+    RigTraits traits = rig.traits();
+    const nvme::Discipline discipline =
+        traits.cpu ? nvme::Discipline::shared : options.machine.discipline;
+    // A team's round waits for all its threads, so none can be spare.
+    if (discipline != nvme::Discipline::shared) traits.threads_per_request = 1;
     const nvme::Volume& volume = array.geometry();
     LoadCache cache(rig, array, workload.cache);
     const Geometry geometry{cache.capacity(), volume.block_size, volume.drives};
@@ -295,9 +312,8 @@ void run_on_stack(Rig& rig, const RunOptions& options, const Workload& workload,
       choose_threads(job, traits, geometry, result.notes);
       bounds = {bounds.units + job.writes.units, bounds.wide + job.writes.wide};
     }
-    const Teams teams =
-        plan_teams(traits.cpu ? nvme::Discipline::shared : options.machine.discipline, array,
-                   rig.host().devices(), cache.view() != nullptr, jobs, result.notes);
+    const Teams teams = plan_teams(discipline, array, rig.host().devices(), cache.view() != nullptr,
+                                   jobs, result.notes);
     std::vector<nvme::Buffer> buffers;
     LoadArguments arguments = make_arguments(rig.host(), array, jobs, traits, buffers);
     arguments.teams = teams;

@@ -71,6 +71,14 @@ TEST_P(Hil, VerifiesMixedLoads) {
                   {.rw = Rw::randrw, .ios = 300, .depth = 50, .rate = 1e5});
 }
 
+TEST_P(Hil, VerifiesLoadsInLockStep) {
+  // The teams' threads end in different rounds. CPU threads share their queues instead.
+  for (const char* discipline : {"stack.discipline=warp", "stack.discipline=block"}) {
+    expect_verified(rig({"ssd.count=2", "stack.queues=4", discipline}),
+                    {.rw = Rw::randrw, .ios = 5003, .depth = 200, .span = 4 * kMiB});
+  }
+}
+
 TEST_P(Hil, LeavesTheDrivesAsTheSimulatorDoes) {
   const test::ScratchDir folder;
   expect_as_simulated(folder.write(
