@@ -43,22 +43,31 @@ void require_within(const Region& region, std::uint64_t offset, std::uint64_t by
                                bytes, offset, region.size));
 }
 
-MappedFile::MappedFile(const std::string& path, bool for_gpu) {
-  const auto refuse = [&](const char* why) {
+MappedFile::MappedFile(const std::string& path, bool for_gpu, std::uint64_t offset,
+                       std::uint64_t length) {
+  const auto refuse = [&](const std::string& why) {
     throw InputError(fmt::format("cannot map {} as persistent memory: {}", path, why));
   };
   const int descriptor = open(path.c_str(), O_RDWR | O_CLOEXEC);
   if (descriptor < 0) refuse(std::strerror(errno));
-  size_ = mappable_size(descriptor);
+  const std::uint64_t whole = mappable_size(descriptor);
+  const std::uint64_t page = sysconf(_SC_PAGESIZE);
+  const bool fits = (offset | length) % page == 0 && offset < whole && length <= whole - offset;
+  if (fits) size_ = length != 0 ? length : whole - offset;
   const auto map = [&](int flags) {
-    return mmap(nullptr, size_, PROT_READ | PROT_WRITE, flags, descriptor, 0);
+    return mmap(nullptr, size_, PROT_READ | PROT_WRITE, flags, descriptor,
+                static_cast<off_t>(offset));
   };
   void* mapped = map(MAP_SHARED_VALIDATE | MAP_SYNC);
   direct_ = mapped != MAP_FAILED;
   if (!direct_) mapped = map(MAP_SHARED);
   const int error = errno;
   close(descriptor);
-  if (size_ == 0) refuse("expected a DAX device, or a file that is not empty");
+  if (whole == 0) refuse("expected a DAX device, or a file that is not empty");
+  if (!fits) {
+    refuse(fmt::format("the region of {} bytes at {} must be whole pages of {} bytes within its {}",
+                       length, offset, page, whole));
+  }
   if (mapped == MAP_FAILED) refuse(std::strerror(error));
   for_kernels_ = bytes_ = static_cast<std::byte*>(mapped);
   if (for_gpu) give_to_gpu(path);

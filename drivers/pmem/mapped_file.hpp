@@ -6,12 +6,14 @@
 
 namespace peerlane::pmem {
 
-/// A DAX device or an existing file, mapped whole.
+/// A DAX device or an existing file, or a part of one. Nothing outside that part is mapped.
 class MappedFile : public Mapping {
  public:
   /// With `for_gpu`, the region is for CUDA kernels, and else for CPU threads. Throws InputError
-  /// when the file will not do, and MissingError when the GPU cannot map it.
-  MappedFile(const std::string& path, bool for_gpu);
+  /// when the file will not do, and MissingError when the GPU cannot map it. The part is whole
+  /// pages, and a `length` of zero reaches to the end.
+  MappedFile(const std::string& path, bool for_gpu, std::uint64_t offset = 0,
+             std::uint64_t length = 0);
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile() override;

@@ -63,12 +63,6 @@ DmaMemory choose_memory(DmaMemory asked, bool cpu, const std::vector<hw::Drive>&
   return asked;
 }
 
-/// Drives keep what earlier runs wrote, and a lost write must not find its data already there.
-std::uint64_t unused_write_number() {
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  return 1 + (mix(now.count()) >> 17);
-}
-
 class HardwareRig : public Rig {
  public:
   HardwareRig(const RunOptions& options, const RigNeeds& needs)
@@ -184,6 +178,11 @@ class HardwareRig : public Rig {
 };
 
 }  // namespace
+
+std::uint64_t unused_write_number() {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return 1 + (mix(now.count()) >> 17);
+}
 
 std::unique_ptr<Rig> open_hardware(const RunOptions& options, const RigNeeds& needs) {
   return std::make_unique<HardwareRig>(options, needs);

@@ -11,4 +11,7 @@ namespace peerlane::sim {
 /// InputError when the program writes and a drive's serial number was not given.
 std::unique_ptr<Rig> open_hardware(const RunOptions& options, const RigNeeds& needs);
 
+/// Real media keeps what earlier runs wrote, and a lost write must not find its data already there.
+std::uint64_t unused_write_number();
+
 }  // namespace peerlane::sim

@@ -4,6 +4,7 @@
 #include "drivers/gpu/native_host.hpp"
 #include "drivers/pmem/mapped_file.hpp"
 #include "models/pmem/pmem.hpp"
+#include "sim/backends/hw_rig.hpp"
 #include "sim/backends/simulated_machine.hpp"
 #include "sim/workload/stack_load.hpp"
 
@@ -16,8 +17,9 @@ namespace {
 
 class ModelMapping : public pmem::Mapping {
  public:
-  ModelMapping(SimulatedMachine& machine, const models::PmemConfig& config)
-      : window_(machine.host().allocate(models::Pmem::kWindowBytes, gpu::Location::host)),
+  ModelMapping(SimulatedMachine& machine, const models::PmemConfig& config, std::uint64_t size)
+      : size_(size),
+        window_(machine.host().allocate(models::Pmem::kWindowBytes, gpu::Location::host)),
         mapped_(machine.drives().front()->map(window_)),
         model_(std::make_shared<models::Pmem>(machine.context(), config, mapped_.pages.front())) {
     // Events and meters refer to the model, so this meter keeps it for as long as they last.
@@ -27,9 +29,7 @@ class ModelMapping : public pmem::Mapping {
                                   }});
   }
 
-  [[nodiscard]] pmem::Region region() override {
-    return {model_.get(), model_->config().capacity()};
-  }
+  [[nodiscard]] pmem::Region region() override { return {model_.get(), size_}; }
   void read(std::uint64_t offset, std::span<std::byte> data) override {
     pmem::require_within(region(), offset, data.size());
     model_->peek(offset, data);
@@ -40,6 +40,7 @@ class ModelMapping : public pmem::Mapping {
   }
 
  private:
+  std::uint64_t size_;
   gpu::Memory window_;
   nvme::DmaMapping mapped_;
   std::shared_ptr<models::Pmem> model_;
@@ -67,11 +68,12 @@ class BareRig : public Rig {
     return {};
   }
   [[nodiscard]] RigTraits traits() const override {
-    return {.cpu = cpu_};
+    return {.cpu = cpu_, .first_write_number = first_write_number_};
   }
 
  private:
   bool cpu_;
+  std::uint64_t first_write_number_ = unused_write_number();
   std::unique_ptr<gpu::Host> host_;
 };
 
@@ -79,14 +81,19 @@ class BareRig : public Rig {
 
 std::unique_ptr<pmem::Mapping> open_pmem(Rig& rig, const RunOptions& options) {
   const models::PmemConfig& config = options.machine.pmem;
-  if (auto* machine = dynamic_cast<SimulatedMachine*>(&rig))
-    return std::make_unique<ModelMapping>(*machine, config);
+  const std::uint64_t offset = options.machine.stack.region_offset;
+  const std::uint64_t length = options.machine.stack.region_length;
+  if (auto* machine = dynamic_cast<SimulatedMachine*>(&rig)) {
+    pmem::require_within({nullptr, config.capacity()}, offset, length);
+    return std::make_unique<ModelMapping>(*machine, config,
+                                          length != 0 ? length : config.capacity() - offset);
+  }
   if (config.device.empty()) {
     throw InputError("--backend " + options.backend +
                      " maps real persistent memory; name a DAX device or a file with --set "
                      "pmem.device=PATH");
   }
-  return std::make_unique<pmem::MappedFile>(config.device, !rig.traits().cpu);
+  return std::make_unique<pmem::MappedFile>(config.device, !rig.traits().cpu, offset, length);
 }
 
 std::unique_ptr<Rig> open_pmem_rig(const RunOptions& options, const RigNeeds& needs) {

@@ -14,6 +14,8 @@ namespace peerlane::sim {
 ///
 /// In `sim` it is the model of the machine's [pmem] table, and holds zeros or `pmem.image`, which
 /// is never changed. Elsewhere it is the DAX device or file `pmem.device`, which writes do change.
+/// Only the stack's region of it is mapped. The model takes that region's length, and not its
+/// place.
 std::unique_ptr<pmem::Mapping> open_pmem(Rig& rig, const RunOptions& options);
 
 /// The rig of `--path pmem`, whose kernels run where `pmem.initiator` says. Only in `sim` does it

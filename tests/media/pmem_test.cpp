@@ -133,6 +133,36 @@ TEST(Pmem, ALoadWritesToAMappedFileOnlyWhenAllowed) {
   EXPECT_EQ(result.count("checks.bytes_read_back"), result.count("requests.write_bytes"));
 }
 
+TEST(Pmem, ALoadStaysWithinItsRegionAndWritesNewBytesEachTime) {
+  const ScratchDir folder;
+  const std::string text(kMiB, 'x');
+  const std::string path = folder.write("pmem", text);
+  const auto run = [&](const std::string& backend, const std::string& region) {
+    return peerlane({"bench",    "--backend",
+                     backend,    "--path",
+                     "pmem",     "--rw",
+                     "write",    "--ios",
+                     "64",       "--depth",
+                     "1",        "--read-back",
+                     "--region", region,
+                     "--set",    "pmem.initiator=cpu",
+                     "--set",    "pmem.device=" + path,
+                     "--set",    "pmem.overwrite=true"})
+        .code;
+  };
+  for (const char* region : {"1M:4k", "4k:1M", "512:4k"}) EXPECT_EQ(run("hw", region), 2) << region;
+  EXPECT_EQ(run("sim", "100T:4k"), 2);
+  EXPECT_EQ(run("sim", "64k:128k"), 0);
+  EXPECT_TRUE(sim::read_text_file(path) == text);
+
+  EXPECT_EQ(run("hw", "64k:128k"), 0);
+  const std::string first = sim::read_text_file(path);
+  EXPECT_EQ(first.substr(64 * kKiB, 128 * kKiB).find("xxxxxxxx"), std::string::npos);
+  EXPECT_TRUE(std::string(first).replace(64 * kKiB, 128 * kKiB, 128 * kKiB, 'x') == text);
+  EXPECT_EQ(run("hw", "64k:128k"), 0);
+  EXPECT_FALSE(sim::read_text_file(path) == first);
+}
+
 TEST(Pmem, SmallWritesAreAmplifiedAndDdioDefeatsMerging) {
   const auto amplification = [](std::uint64_t bytes, const char* setting) {
     sim::RunOptions options = machine({setting, "pmem.dimms=1"}, "optane-pmem");
