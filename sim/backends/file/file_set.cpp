@@ -29,7 +29,8 @@ void remove_unfinished(std::string* path) {
   delete path;
 }
 
-FileSet::File open_file(const std::string& path, const HardwareOptions& options, bool writes) {
+FileSet::File open_file(const std::string& path, const HardwareOptions& options, bool writes,
+                        bool confined) {
   FileSet::File file{path};
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) {
@@ -54,6 +55,12 @@ FileSet::File open_file(const std::string& path, const HardwareOptions& options,
     throw InputError("the file system of " + path + " does not allow direct I/O");
 
   file.size = std::max<off_t>(lseek(file.descriptor.number(), 0, SEEK_END), 0);
+  if (file.writable && confined && options.fill_size != 0 && options.fill_size < file.size) {
+    throw InputError(
+        fmt::format("--fill-size {} would cut {}, which has {} bytes, and --region must keep what "
+                    "lies outside it",
+                    options.fill_size, path, file.size));
+  }
   if (file.writable && options.fill_size != 0) file.size = options.fill_size;
   if (file.writable && file.size == 0) file.size = kNewFileBytes;
   if (options.fill_size != 0 && options.fill_size != file.size) {
@@ -105,11 +112,12 @@ FileSet::FileSet(const RunOptions& options, bool writes) {
   }
   std::set<std::pair<dev_t, ino_t>> seen;
   std::uint32_t block_size = 0;
+  const bool confined = options.machine.stack.region_length != 0;
   for (const std::string& path : paths) {
     struct stat status {};
     if (stat(path.c_str(), &status) == 0 && seen.contains({status.st_dev, status.st_ino}))
       throw InputError("--file names " + path + " twice");
-    const File& file = files_.emplace_back(open_file(path, options.hardware, writes));
+    const File& file = files_.emplace_back(open_file(path, options.hardware, writes, confined));
     fstat(file.descriptor.number(), &status);
     seen.emplace(status.st_dev, status.st_ino);
     block_size = std::max(block_size, direct_alignment(file.descriptor));

@@ -156,6 +156,7 @@ TEST_F(FileBackEnd, ARefusedRunChangesNoFileAndLeavesNone) {
   expect_refusal(bench + "--overwrite --region 1M:4k", "within the 1048576 of");
   expect_refusal(bench + "--overwrite --region 1:4k", "whole blocks");
   expect_refusal(bench + "--overwrite --region 4k", "expected OFFSET:LENGTH");
+  expect_refusal(bench + "--overwrite --region 0:64k --fill-size 64k", "would cut");
   expect_refusal(bench + "--overwrite --file @link", "twice");
   expect_refusal(bench + "--overwrite --fill-size 1000T", "has room for");
   expect_refusal(bench + "--overwrite --file @", "expected a regular file");
