@@ -58,8 +58,7 @@ struct GraphApp : CachedApp {
   int run_on_graph(const char* header, Compute compute, Row row) {
     if (path.empty() != generated.has_value())
       throw InputError("expected either a GRAPH file or --generate EDGES");
-    if (save == "-" || (!save.empty() && (save == path || save == load.json)))
-      throw InputError("--save is '" + save + "'; expected a file of its own");
+    if (save == "-") throw InputError("--save is '-'; expected a file of its own");
     std::optional<sim::OutputFile> file;
     if (!save.empty()) file.emplace(save).write(header);
     const apps::Graph graph = generated ? apps::generate_graph(*generated, load.run.seed, directed)

@@ -144,6 +144,7 @@ void add_calibrate_commands(Command& program) {
       throw InputError("calibrate fits drives, which --path pmem does not use");
     refuse_overwriting(state.output,
                        {state.load.json, state.load.machine.system, state.load.machine.ssd});
+    refuse_overwriting(state.output, state.load.run.hardware.files);
     std::optional<sim::OutputFile> output;
     if (!state.output.empty()) output.emplace(state.output);
     std::string table;

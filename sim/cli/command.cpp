@@ -59,9 +59,12 @@ int refuse_usage(const CLI::App& program, const CLI::ParseError& error) {
 std::vector<std::string> outputs_of(const CLI::App& command) {
   std::vector<std::string> outputs;
   for (const std::string name :
-       {"--json", "--junit", "--latencies", "--timeline", "--record", "--out"}) {
+       {"--json", "--junit", "--latencies", "--timeline", "--record", "--out", "--save"}) {
     const CLI::Option* option = command.get_option_no_throw(name);
     if (option == nullptr || option->empty() || option->get_expected() == 0) continue;
+    // An image may be saved over itself.
+    const CLI::Option* image = command.get_option_no_throw("--image");
+    if (name == "--save" && image != nullptr && image->results() == option->results()) continue;
     outputs.push_back(option->results().back() + (name == "--out" ? "/result.json" : ""));
   }
   return outputs;

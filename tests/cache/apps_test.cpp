@@ -108,7 +108,8 @@ TEST(Apps, RefuseWhatCannotWork) {
   for (const auto& [arguments, message] : std::vector<std::pair<Arguments, std::string>>{
            {{"bfs", graph, "--source", "3"}, "has no vertex 3"},
            {{"bfs"}, "either a GRAPH file or --generate"},
-           {{"cc", graph, "--save", graph}, "a file of its own"},
+           {{"cc", graph, "--save", dir.path() / "./graph"}, "both an input and an output"},
+           {{"cc", graph, "--save", "-"}, "a file of its own"},
            {{"cc", graph, "--line", "1000"}, "a power of two"},
            {{"cc", graph, "--cache", "1k"}, "lines of 4096 bytes"},
            {{"cc", dir.write("bad", "1 2\n1 two\n")}, "the target vertex is 'two'"},

@@ -92,6 +92,15 @@ TEST(Calibrate, ReadsOnlyAndWritesAMachineFileThatAgrees) {
   EXPECT_EQ(peerlane({"bench", "--system", file, "--ios", "100"}).code, 0);
 }
 
+TEST(Calibrate, DoesNotWriteOverTheFileThatItMeasures) {
+  const ScratchDir folder;
+  const std::string file = folder.write("data", "precious");
+  const sim::Ending ending = peerlane({"calibrate", "--backend", "file", "--path", "cpu", "--file",
+                                       file, "--output", folder.path() / "./data"});
+  EXPECT_EQ(ending.code, 2);
+  EXPECT_THAT(ending.err, HasSubstr("named twice"));
+}
+
 TEST(Calibrate, RecoversADriveFromAnotherStartingPoint) {
   const sim::Calibration found = sim::calibrate(
       machine({"ssd.read_time=80us", "ssd.command_time=4us"}, "pm9a3"), {.system = "pm9a3"}, 30ms);
