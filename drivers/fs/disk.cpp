@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <filesystem>
 #include <utility>
 
 #include "drivers/errors.hpp"
@@ -92,7 +93,13 @@ std::unique_ptr<Disk> open_image_file(const std::string& path, Mode mode) {
 }
 
 std::unique_ptr<Disk> create_image_file(const std::string& path, std::uint64_t bytes) {
-  return std::make_unique<ImageFile>(path, bytes);
+  namespace files = std::filesystem;
+  std::error_code ignored;
+  if (!files::exists(path, ignored)) return std::make_unique<ImageFile>(path, bytes);
+  // The rename would put the image in the place of a device's node, or of a symbolic link.
+  if (!files::is_regular_file(path, ignored)) throw InputError(path + " is not a regular file");
+  return std::make_unique<ImageFile>(
+      files::is_symlink(path) ? files::canonical(path).string() : path, bytes);
 }
 
 }  // namespace peerlane::fs

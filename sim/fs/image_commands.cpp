@@ -71,12 +71,9 @@ void print_node(const fs::Node& node, const std::string& name) {
 
 void make_image(const std::string& image, fs::FormatOptions options, bool force) {
   std::error_code ignored;
-  if (std::filesystem::exists(image, ignored)) {
-    if (!std::filesystem::is_regular_file(image, ignored))
-      throw InputError(image + " is not a regular file");
-    if (!force && !std::filesystem::is_empty(image, ignored))
-      throw InputError(image + " exists; --force replaces it and all that it holds");
-  }
+  if (!force && std::filesystem::is_regular_file(image, ignored) &&
+      !std::filesystem::is_empty(image, ignored))
+    throw InputError(image + " exists; --force replaces it and all that it holds");
   std::random_device random;
   options.id = std::uint64_t{random()} << 32 | random();
   const fs::Superblock superblock = fs::plan(options);

@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <sys/stat.h>
 
 #include <sstream>
 
@@ -61,6 +62,31 @@ TEST_F(FsCommand, PutsListsAndGets) {
   EXPECT_THAT(run("get", {"/absent", "-"}).err, HasSubstr("no file or directory /absent"));
   EXPECT_THAT(run("get", {"/empty", image}).err, HasSubstr("the image itself"));
   EXPECT_THAT(run("mkfs").err, HasSubstr("--force"));
+}
+
+TEST_F(FsCommand, AnImageTakesThePlaceOnlyOfARegularFile) {
+  const std::string pipe = folder.path() / "pipe";
+  ASSERT_EQ(mkfifo(pipe.c_str(), 0600), 0);
+  for (const Ending& ending :
+       {peerlane({"fs", "mkfs", pipe, "--force"}),
+        peerlane({"fs", "bench", "--large", "1M", "--files", "0", "--save", pipe})}) {
+    EXPECT_EQ(ending.code, 2);
+    EXPECT_THAT(ending.err, HasSubstr("is not a regular file"));
+  }
+  EXPECT_TRUE(std::filesystem::is_fifo(pipe));
+
+  const std::string link = folder.path() / "link";
+  std::filesystem::create_symlink(image, link);
+  EXPECT_EQ(peerlane({"fs", "mkfs", link, "--size", "2M", "--force"}).code, 0);
+  EXPECT_TRUE(std::filesystem::is_symlink(link));
+  EXPECT_EQ(std::filesystem::file_size(image), 2 * kMiB);
+}
+
+TEST_F(FsCommand, DoesNotSaveOverItsTrace) {
+  const std::string trace = folder.write("load.csv", "operation,offset,length\nread,0,512\n");
+  const Ending ending = peerlane({"fs", "replay", trace, "--save", folder.path() / "./load.csv"});
+  EXPECT_EQ(ending.code, 2);
+  EXPECT_THAT(ending.err, HasSubstr("both an input and an output"));
 }
 
 TEST_F(FsCommand, LosesNothingWhenFull) {
