@@ -95,8 +95,6 @@ void check_options(const RunOptions& options, const FileSystemOptions& system) {
   }
   if (system.volume == "host" && !(system.image.empty() && system.save.empty()))
     throw InputError("--volume host has no image to start from or to save");
-  if (system.volume == "nvme" && options.backend != "sim" && options.backend != "hil")
-    throw InputError("--volume nvme formats its drives, so it needs --backend sim or hil");
   if (system.volume == "pmem" && options.backend != "sim" && !options.machine.pmem.overwrite) {
     throw InputError("this command formats pmem.device; to allow that, --set pmem.overwrite=true");
   }

@@ -171,6 +171,26 @@ def test_nothing_is_written_without_every_serial_number(machine):
     assert images(drives) == before
 
 
+def test_the_file_system_mounts_an_image_within_its_region(machine):
+    drives = machine.large
+    machine.bind(drives, "vfio-pci")
+    before = images(drives)
+    machine.run("peerlane fs mkfs /tmp/fs.img --size 8M --members 2 --force")
+    machine.run(f"peerlane fs put /tmp/fs.img /{TRACE.name} /kept --mirror")
+    bench = f"peerlane fs bench {ON_HARDWARE} --region {MIB}:{4 * MIB} --image /tmp/fs.img "
+    bench += "--save /tmp/fs.img --large 1M --files 20 --threads 4 --workers 16"
+    machine.refuses(f"{bench} {naming(drives)}", 2, "would destroy")
+    assert images(drives) == before
+
+    result = json.loads(machine.run(f"{bench} {naming(drives, write=True)} --json -"))
+    assert result["checks"]["bytes_verified"] == MIB + 20 * 4096
+    for old, new in zip(before, images(drives), strict=True):
+        assert new != old
+        assert new[:MIB] + new[5 * MIB :] == old[:MIB] + old[5 * MIB :]
+    assert "clean; files: 2" in machine.run("peerlane fs fsck /tmp/fs.img")
+    machine.run(f"peerlane fs get /tmp/fs.img /kept - | cmp - /{TRACE.name}")
+
+
 def test_a_run_takes_the_bound_drives_and_no_other(machine):
     machine.device(machine.spare)
     machine.bind(machine.small, "vfio-pci")
