@@ -1,6 +1,7 @@
 #pragma once
 
 #include "drivers/fs/layout.hpp"
+#include "drivers/gpu/work.hpp"
 #include "drivers/nvme/client.hpp"
 #include "drivers/pmem/pmem.hpp"
 
@@ -89,8 +90,7 @@ class Device {
 
   /// Accounts for a pass over that many bytes.
   PEERLANE_DEVICE void spend(std::uint64_t bytes) const {
-    const std::uint64_t each = volume_.block_time.count();
-    if (each != 0) gpu::sleep_until(gpu::now() + Nanoseconds(each * bytes / kBlock));
+    gpu::compute(Nanoseconds(volume_.block_time.count() * bytes / kBlock));
   }
 
  private:

@@ -209,14 +209,16 @@ TEST(FsInSimulation, LargeFilesReachNineTenthsOfTheRawVolume) {
   }
 }
 
-TEST(FsInSimulation, LookUpsStayFlat) {
-  const auto lookup = [](std::uint64_t files) {
-    return bench_figure(
-        sim::bench_files(machine(), {.volume = "ram", .workers = 32},
-                         {.large_bytes = 0, .files = files, .small_bytes = 0, .threads = 16}),
-        "lookup_us");
+TEST(FsInSimulation, LookUpsAndCreatesStayFlat) {
+  const auto run = [](std::uint64_t files) {
+    return sim::bench_files(machine(), {.volume = "ram", .workers = 32},
+                            {.large_bytes = 0, .files = files, .small_bytes = 0, .threads = 16});
   };
-  EXPECT_LT(lookup(100'000), 1.15 * lookup(100));
+  const sim::Result few = run(100);
+  const sim::Result many = run(100'000);
+  EXPECT_LT(bench_figure(many, "lookup_us"), 1.15 * bench_figure(few, "lookup_us"));
+  for (const char* rate : {"creates_per_second", "unlinks_per_second"})
+    EXPECT_GT(bench_figure(many, rate), 0.85 * bench_figure(few, rate)) << rate;
 }
 
 }  // namespace
