@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "models/core/units.hpp"
@@ -13,24 +14,33 @@
 namespace peerlane::sim {
 namespace {
 
+bool gpu_initiates(const MachineConfig& machine, const Result& result) {
+  return result.path == "gpu" ||
+         (result.path == "pmem" && machine.pmem.initiator == models::PmemConfig::Initiator::gpu);
+}
+
 /// The parts whose parameters decide the result: the limiting one, or with no saturated part all
 /// that a request waits for.
-std::set<std::string> limiting_tables(const Result& result) {
+std::set<std::string> limiting_tables(const MachineConfig& machine, const Result& result) {
   const std::string& limit = result.bottleneck.resource;
   const std::string owner = limit.substr(0, limit.find(' '));
-  const std::string initiator = result.path == "gpu" ? "gpu0" : "host";
+  const std::string initiator = gpu_initiates(machine, result) ? "gpu0" : "host";
   if (owner.starts_with("root") || owner == "host") return {"host"};
-  if (owner.empty() || owner.find_first_of("0123456789") == std::string::npos)
+  if (owner.starts_with("dimm")) return {"pmem"};
+  if (owner.empty() || owner.find_first_of("0123456789") == std::string::npos) {
+    if (result.path == "pmem") return {"pmem", initiator};
     return {"pcie", "switch0", "ssd0", initiator};
+  }
   return {limit.find("link") == std::string::npos ? owner : "pcie"};
 }
 
 std::vector<std::string> assumed_parameters(const MachineConfig& machine, const Result& result) {
   // These describe the simulator, set a capacity or a start-up time, or turn a feature on.
   static const std::set<std::string> no_timing{
-      "train",       "stack_size", "memory",         "bar1",         "cores",         "ready_time",
-      "launch_time", "iommu_page", "memory_latency", "peer_traffic", "max_completion"};
-  const std::set<std::string> tables = limiting_tables(result);
+      "train",          "stack_size",  "memory",     "bar1",           "cores",
+      "ready_time",     "launch_time", "iommu_page", "memory_latency", "peer_traffic",
+      "max_completion", "initiator",   "persist",    "image",          "device"};
+  const std::set<std::string> tables = limiting_tables(machine, result);
   std::vector<std::string> names;
   for (const Value& value : machine.values) {
     const bool ours = value.origin.empty() || value.origin.starts_with("preset ");
@@ -72,6 +82,22 @@ struct Envelope {
   bool writes = false;
 };
 
+/// The first way in which a machine differs from the preset of its name, or nothing. It may use
+/// fewer parts, and the stack's settings are the load's.
+std::string first_change(const MachineConfig& machine) {
+  const std::vector<Value> preset = load_machine({.system = machine.name}).values;
+  std::map<std::string, std::string> texts;
+  for (const Value& value : preset) texts[value.table + "." + value.key] = value.text;
+  for (const Value& value : machine.values) {
+    const std::string name = value.table + "." + value.key;
+    if (value.table == "stack" || name == "pmem.initiator") continue;
+    if (std::ranges::find(preset, value.table, &Value::table) == preset.end())
+      return value.table + " was added";
+    if (texts[name] != value.text) return name + " was changed";
+  }
+  return "";
+}
+
 /// How the run differs from every validated one.
 std::vector<std::string> departures(const MachineConfig& machine, const Result& result) {
   const std::vector<Point> points = built_in_points(models::lower_case(machine.name));
@@ -82,12 +108,10 @@ std::vector<std::string> departures(const MachineConfig& machine, const Result& 
   if (known.most_size == 0)
     return {fmt::format("no measured load on the path {} is of this machine", result.path)};
   std::vector<std::string> reasons;
-  const auto changed =
-      std::find_if(machine.values.begin(), machine.values.end(), [](const Value& one) {
-        return !one.origin.empty() && !one.origin.starts_with("preset ") && one.table != "stack";
-      });
-  if (changed != machine.values.end())
-    reasons.push_back(changed->table + "." + changed->key + " was changed");
+  if (std::string change = first_change(machine); !change.empty())
+    reasons.push_back(std::move(change));
+  if (result.path == "pmem" && gpu_initiates(machine, result))
+    reasons.emplace_back("the measured loads come from a CPU");
   const Outcome& total = result.total;
   if (total.reads != 0 && !known.reads) reasons.emplace_back("no measured load reads");
   if (total.writes != 0 && !known.writes) reasons.emplace_back("no measured load writes");

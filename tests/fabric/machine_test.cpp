@@ -130,8 +130,16 @@ TEST(Report, NamesTheLimitAndSaysHowFarToTrustIt) {
   EXPECT_TRUE(flag(known));
   EXPECT_THAT(std::get<std::vector<std::string>>(known.at("trust.assumed")),
               Contains("pcie.max_payload"));
-  EXPECT_FALSE(flag(result_of(load + "--set ssd.lanes=2")));
-  EXPECT_FALSE(flag(result_of(load + "--rw write")));
+  for (const char* change :
+       {"--set ssd.lanes=2", "--rw write", "--ssd cm7r", "--gpu v100", "--gpus 2"})
+    EXPECT_FALSE(flag(result_of(load + change))) << change;
+
+  const std::string pmem = "bench --system optane-pmem --path pmem --bs 256 --depth 8 --ios 500";
+  EXPECT_TRUE(flag(result_of(pmem + " --set pmem.initiator=cpu")));
+  const Document from_gpu = result_of(pmem);
+  EXPECT_FALSE(flag(from_gpu));
+  EXPECT_THAT(std::get<std::vector<std::string>>(from_gpu.at("trust.assumed")),
+              Contains("pmem.gpu_loads"));
   EXPECT_THAT(peerlane(words_of("bench --ios 100")).out, HasSubstr("Not validated"));
 }
 
