@@ -8,5 +8,7 @@ peerlane_library(peerlane_models
   PUBLIC peerlane_drivers tsl::robin_map
   PRIVATE ${CMAKE_DL_LIBS} fmt::fmt PkgConfig::SystemC)
 peerlane_batch_by_folder(peerlane_models)
+# Wide loads of fields that were just stored one by one stall the processor.
+target_compile_options(peerlane_models PRIVATE -fno-tree-slp-vectorize)
 # Only programs with the checking build link it, so it cannot clash with a real sanitizer.
 set_source_files_properties(checks/plain_access.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

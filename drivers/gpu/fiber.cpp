@@ -12,11 +12,6 @@
 #endif
 
 namespace peerlane::gpu {
-namespace {
-
-constexpr std::uint64_t kCanary = 0xfee1dead5ac4ed00;
-
-}  // namespace
 
 std::span<std::byte> StackPool::take() {
   constexpr std::size_t kStacksPerSlab = 256;
@@ -49,11 +44,6 @@ Fiber::~Fiber() {  // NOLINT(modernize-use-equals-default): not empty under a sa
 #elif defined(__SANITIZE_ADDRESS__)
   __asan_unpoison_memory_region(stack_.data(), stack_.size());
 #endif
-}
-
-bool Fiber::overflowed() const {
-  return static_cast<const std::byte*>(context_) < stack_.data() ||
-         std::memcmp(stack_.data(), &kCanary, sizeof(kCanary)) != 0;
 }
 
 void Fiber::enter(boost::context::detail::transfer_t from) {

@@ -2,6 +2,8 @@
 
 #include <boost/context/detail/fcontext.hpp>
 #include <cstddef>
+#include <cstdint>
+#include <cstring>
 #include <memory>
 #include <span>
 #include <vector>
@@ -48,14 +50,28 @@ class Fiber {
     after_switch(true);
   }
 
+  /// Asks for the stack of a fiber that has long been suspended, and will soon be resumed.
+  void prefetch() const {
+    constexpr std::ptrdiff_t kMost = 2048;
+    const auto* at = static_cast<const std::byte*>(context_);
+    for (std::ptrdiff_t done = 0; done < kMost && at + done < stack_top(); done += 64)
+      __builtin_prefetch(at + done);
+    __builtin_prefetch(stack_.data());
+  }
+
   [[nodiscard]] const std::byte* stack_top() const { return stack_.data() + stack_.size(); }
   [[nodiscard]] bool on_stack(const void* pointer) const {
     return pointer >= stack_.data() && pointer < stack_top();
   }
   /// Whether the suspended fiber is, or has been, beyond the end of its stack.
-  [[nodiscard]] bool overflowed() const;
+  [[nodiscard]] bool overflowed() const {
+    return static_cast<const std::byte*>(context_) < stack_.data() ||
+           std::memcmp(stack_.data(), &kCanary, sizeof(kCanary)) != 0;
+  }
 
  private:
+  static constexpr std::uint64_t kCanary = 0xfee1dead5ac4ed00;
+
   static void enter(boost::context::detail::transfer_t from);
 
 #if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)

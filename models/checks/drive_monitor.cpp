@@ -147,32 +147,37 @@ bool DriveMonitor::admits(nvme::QueueId queue, const nvme::Command& command) {
   site_.journal.reach(id == 0 ? "rule.queue" : "rule.command");
   if (id == 0) admin_.push_back(command);
   Queue& source = queue_of(id);
-  if (cid >= source.flights.size()) source.flights.resize(cid + 1);
+  if (cid >= source.copies.size()) {
+    source.flights.resize(cid + 1);
+    source.copies.resize(cid + 1);
+  }
   Flight& flight = source.flights[cid];
-  flight = {source.ringer[0], static_cast<std::uint64_t>(command.slba()), command.blocks(),
-            command.opc, static_cast<std::uint8_t>(flight.copies + 1)};
-  if (flight.copies != 1) {
+  flight.ringer = source.ringer[0];
+  flight.lba = static_cast<std::uint64_t>(command.slba());
+  flight.blocks = command.blocks();
+  flight.opcode = command.opc;
+  if (++source.copies[cid] != 1) {
     report("command.id", id, &flight.ringer,
            fmt::format("queue {} has two commands in flight with the id {}", id, cid));
   }
   return true;
 }
 
-void DriveMonitor::check_alive(const Dma& dma) {
-  if (!seen_stopped_) return;
+[[gnu::noinline]] void DriveMonitor::report_late(const Dma& dma) {
   report("dma.after_reset", Journal::kAny, nullptr,
          fmt::format("it began DMA at bus address {:#x} after it had shown itself stopped",
                      raw(dma.address)));
 }
 
 void DriveMonitor::read(const Dma& dma) {
-  check_alive(dma);
+  if (seen_stopped_) report_late(dma);
   site_.port.read(dma);
 }
 
 std::span<std::byte> DriveMonitor::prepare_write(const Dma& dma) {
-  check_alive(dma);
-  writing_ = dma;
+  if (seen_stopped_) report_late(dma);
+  writing_.purpose = dma.purpose;
+  writing_.address = dma.address;
   return writing_data_ = site_.port.prepare_write(dma);
 }
 
@@ -198,17 +203,16 @@ void DriveMonitor::posted(const Dma& dma, std::span<const std::byte> data) {
   const auto id = static_cast<std::uint32_t>(completion.sqid);
   const nvme::CommandId cid = nvme::Completion::cid_of(completion.dw3);
   site_.journal.completed(index_, id, completion.dw3);
-  std::vector<Flight>& flights = queue_of(id).flights;
-  if (static_cast<std::size_t>(cid) >= flights.size() ||
-      flights[static_cast<std::size_t>(cid)].copies == 0) {
+  Queue& source = queue_of(id);
+  const auto index = static_cast<std::size_t>(cid);
+  if (index >= source.copies.size() || source.copies[index] == 0) {
     return report("completion.unknown", id, nullptr,
                   fmt::format("it completed command {} of queue {}, which is not in flight",
                               static_cast<unsigned>(cid), id));
   }
-  Flight& flight = flights[static_cast<std::size_t>(cid)];
-  --flight.copies;
+  --source.copies[index];
   const Status status = nvme::Completion::status_of(completion.dw3);
-  if (status != Status::success) check_status(id, cid, flight, status);
+  if (status != Status::success) check_status(id, cid, source.flights[index], status);
   check_slot(dma, completion);
   if (id == 0) return follow_admin(cid, status);
   if (site_.rings != nullptr) site_.rings->completed(index_, id, cid, status);

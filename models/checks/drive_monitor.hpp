@@ -61,16 +61,16 @@ class DriveMonitor : public DriveTap {
     std::uint64_t lba = 0;
     std::uint32_t blocks = 0;
     std::uint8_t opcode = 0;
-    std::uint8_t copies = 0;  ///< Commands in flight with this id.
   };
   struct Queue {
     // The submission queue of this id.
     std::uint32_t sq_entries = 0;
     std::uint32_t sq_cq = 0;
     std::uint32_t sq_tail = 0;
-    std::uint32_t sq_head = 0;     ///< As the latest completion gave it.
-    std::vector<Flight> flights;   ///< By command id.
-    std::array<Origin, 2> ringer;  ///< Of each of its two doorbells.
+    std::uint32_t sq_head = 0;         ///< As the latest completion gave it.
+    std::vector<Flight> flights;       ///< By command id.
+    std::vector<std::uint8_t> copies;  ///< Commands in flight, by id. Apart, to stay in the cache.
+    std::array<Origin, 2> ringer;      ///< Of each of its two doorbells.
     // The completion queue of this id.
     BusAddress cq_base{};
     std::uint32_t cq_entries = 0;
@@ -90,7 +90,7 @@ class DriveMonitor : public DriveTap {
   void check_status(std::uint32_t queue, nvme::CommandId cid, const Flight& flight,
                     nvme::Status status);
   void follow_admin(nvme::CommandId cid, nvme::Status status);
-  void check_alive(const Dma& dma);
+  void report_late(const Dma& dma);
 
   Site site_;
   std::uint32_t index_;
@@ -103,7 +103,7 @@ class DriveMonitor : public DriveTap {
   bool seen_stopped_ = false;  ///< The host has seen CSTS.RDY clear, and has not enabled it since.
   Time rung_at_ = kNever;
   std::uint32_t rung_ = 0;  ///< The doorbell's number.
-  Dma writing_{};
+  Dma writing_{};           ///< Only its purpose and its address.
   std::span<std::byte> writing_data_;
 };
 

@@ -33,10 +33,6 @@ template <class Event>
 
 }  // namespace
 
-[[gnu::noinline]] void EventQueue::add_spares() {
-  for (Event& event : storage_.emplace_back(256)) event.next = std::exchange(spares_, &event);
-}
-
 inline void EventQueue::push_near(Event* event) {
   if (first_ == nullptr) {
     first_ = event;
@@ -45,7 +41,7 @@ inline void EventQueue::push_near(Event* event) {
   }
 }
 
-void EventQueue::push_beyond(Event* event) {
+[[gnu::noinline]] void EventQueue::push_beyond(Event* event) {
   const std::int64_t slot = slot_of(event->time);
   const std::int64_t era = slot >> kEraShift;
   if (era - (cursor_ >> kEraShift) >= kEras) {
@@ -67,11 +63,20 @@ inline void EventQueue::file(Event* event) {
   occupied_words_ |= std::uint64_t{1} << index / 64;
 }
 
+[[gnu::noinline]] void EventQueue::push_slowly(Time time, std::uint64_t rank, Handler handler,
+                                               void* object, void* argument) {
+  if (time < now_) throw std::logic_error("an event was scheduled in the past");
+  for (Event& event : storage_.emplace_back(256)) event.next = std::exchange(spares_, &event);
+  push(time, rank, handler, object, argument);
+}
+
+// Every call out of this is its last act, so it saves no registers.
 void EventQueue::push(Time time, std::uint64_t rank, Handler handler, void* object,
                       void* argument) {
-  if (time < now_) throw std::logic_error("an event was scheduled in the past");
-  if (spares_ == nullptr) add_spares();
-  Event* event = std::exchange(spares_, spares_->next);
+  Event* event = spares_;
+  if (time < now_ || event == nullptr) [[unlikely]]
+    return push_slowly(time, rank, handler, object, argument);
+  spares_ = event->next;
   event->time = time;
   event->rank = rank;
   event->handler = handler;
@@ -111,20 +116,34 @@ void EventQueue::bring_closer() {
                           occupied_eras_ == 0 ? kNoSlot : next_era() << kEraShift);
 }
 
-void EventQueue::refill(Time limit) {
-  std::int64_t slot = next_wheel_slot();
-  for (; next_beyond_ <= std::min(slot, slot_of(limit)); slot = next_wheel_slot()) bring_closer();
-  if (slot > slot_of(limit)) {
-    if (limit != kNever) cursor_ = std::max(cursor_, slot_of(limit));
-    return;
-  }
+/// Moves the cursor to `slot`, and takes its events off the wheel.
+inline EventQueue::Event* EventQueue::take_slot(std::int64_t slot) {
   cursor_ = slot;
   const std::uint64_t index = slot & (kSlots - 1);
   const std::uint64_t word = occupied_[index / 64] & ~(std::uint64_t{1} << index % 64);
   occupied_[index / 64] = word;
   occupied_words_ &= ~(std::uint64_t{word == 0} << index / 64);
-  for (Event* event = std::exchange(wheel_[index], nullptr); event != nullptr; event = event->next)
-    push_near(event);
+  return std::exchange(wheel_[index], nullptr);
+}
+
+[[gnu::noinline]] void EventQueue::sort_near(Event* events) {
+  while (events != nullptr) push_near(std::exchange(events, events->next));
+}
+
+[[gnu::noinline]] void EventQueue::refill_from_beyond(Time limit) {
+  std::int64_t slot = next_wheel_slot();
+  for (; next_beyond_ <= std::min(slot, slot_of(limit)); slot = next_wheel_slot()) bring_closer();
+  if (slot <= slot_of(limit)) return sort_near(take_slot(slot));
+  if (limit != kNever) cursor_ = std::max(cursor_, slot_of(limit));
+}
+
+void EventQueue::refill(Time limit) {
+  const std::int64_t slot = next_wheel_slot();
+  if (slot >= next_beyond_ || slot > slot_of(limit)) [[unlikely]]
+    return refill_from_beyond(limit);
+  Event* event = take_slot(slot);
+  if (event->next != nullptr) return sort_near(event);
+  first_ = event;
 }
 
 Time EventQueue::next() const {
@@ -139,7 +158,7 @@ Time EventQueue::next() const {
   return earliest;
 }
 
-bool EventQueue::run(Time limit, std::int64_t budget) {
+[[gnu::flatten]] bool EventQueue::run(Time limit, std::int64_t budget) {
   limit_ = limit;
   for (budget_ = budget; budget_ > 0; --budget_) {
     if (first_ == nullptr) refill(limit);

@@ -92,13 +92,17 @@ class EventQueue {
 
   static std::int64_t slot_of(Time time) { return time.count() >> kSlotShift; }
   void push(Time time, std::uint64_t rank, Handler handler, void* object, void* argument);
-  void add_spares();
+  void push_slowly(Time time, std::uint64_t rank, Handler handler, void* object, void* argument);
   void file(Event* event);
   void push_near(Event* event);
   void push_beyond(Event* event);
   [[nodiscard]] std::int64_t next_era() const;
   void bring_closer();
   [[nodiscard]] std::int64_t next_wheel_slot() const;
+  Event* take_slot(std::int64_t slot);
+  void sort_near(Event* events);
+  void refill_from_beyond(Time limit);
+  /// Finds `first_`, if an event is due by the slot of `limit`.
   void refill(Time limit);
 
   // `first_` and the heap `near_` hold every event up to the slot `cursor_`. Later ones wait

@@ -31,11 +31,14 @@ std::string size_text(std::uint64_t bytes) {
 }
 
 std::string number_text(double value) {
-  return exactly(value, parse_number, format_number(value), fmt::format("{}", value));
+  return exactly(
+      value, parse_number, format_number(value),
+      exactly(value, parse_number, fmt::format("{}", value), fmt::format("{:.17g}", value)));
 }
 
 std::string bandwidth_text(double value) {
-  return exactly(value, parse_bandwidth, format_bandwidth(value), fmt::format("{} B/s", value));
+  return exactly(value, parse_bandwidth, format_bandwidth(value),
+                 fmt::format("{:.17g} B/s", value));
 }
 
 template <class T>

@@ -55,8 +55,10 @@ std::uint64_t FirstLayout::shuffle(std::uint64_t number) const {
 std::uint64_t FirstLayout::slot_of(std::uint64_t page) const {
   if (!shuffled_) return page;
   const std::uint64_t rank = shuffle<false>(page);
-  const std::uint64_t superblock =
-      std::upper_bound(before_.begin(), before_.end(), rank) - before_.begin() - 1;
+  // A binary search whose steps are no branches, since none could be predicted.
+  std::uint64_t superblock = 0;
+  for (std::uint64_t left = before_.size(); left > 1; left -= left / 2)
+    superblock += before_[superblock + left / 2] <= rank ? left / 2 : 0;
   // A superblock's pages are spread evenly over its slots.
   return superblock * geometry_.superblock +
          static_cast<std::uint64_t>(static_cast<__uint128_t>(rank - before_[superblock]) *

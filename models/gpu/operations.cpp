@@ -25,6 +25,16 @@ void acquire_seen(Thread& thread, const gpu::Watch& watch) {
     inspector->satisfied(thread, watch);
 }
 
+/// Field by field: a wide load of what was just stored in pieces waits for every earlier store.
+void assign(gpu::Watch& to, const gpu::Watch& from) {
+  to.word = from.word;
+  to.mask = from.mask;
+  to.value = from.value;
+  to.size = from.size;
+  to.test = from.test;
+  to.scope = from.scope;
+}
+
 gpu::Watch cancellation(const std::uint64_t* word) {
   return gpu::differs(*word, 0, Scope::system);
 }
@@ -172,8 +182,8 @@ Woken Processor::wait(Thread& thread, const gpu::Watch& first, const gpu::Watch&
     return Woken::second;
   }
 
-  thread.waiters[0].watch = first;
-  thread.waiters[1].watch = second;
+  assign(thread.waiters[0].watch, first);
+  assign(thread.waiters[1].watch, second);
   watches_.add(thread.waiters[0]);
   if (second.word != nullptr) watches_.add(thread.waiters[1]);
   thread.cancel = limit.cancel;
@@ -263,8 +273,9 @@ class Call {
     if (thread.inspector != nullptr) thread.inspector->settle();
   }
   /// An operation at `site`, which a schedule may delay.
-  explicit Call(Site site) : Call() {
-    thread.site = site;
+  explicit Call(const Site& site) : Call() {
+    thread.site.file = site.file;
+    thread.site.line = site.line;
     if (models::Inspector* inspector = models::inspector_of(thread)) inspector->step(thread);
   }
   Call(const Call&) = delete;

@@ -132,16 +132,17 @@ void Processor::resume(Thread& thread) {
   thread.fiber.resume();
   current_thread = nullptr;
   if (Probe* probe = context_.deep_probe()) probe->thread_paused(thread);
+  if (thread.state == Thread::State::idle || failure_ || thread.fiber.overflowed()) [[unlikely]]
+    end_thread(thread);
+}
+
+[[gnu::noinline]] void Processor::end_thread(Thread& thread) {
   if (thread.fiber.overflowed()) {
     throw DeviceError(
         fmt::format("thread {} overflowed its stack of {} bytes; gpu.stack_size sets it",
                     thread.index(), config_.stack_size));
   }
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
-  if (thread.state == Thread::State::idle) end_thread(thread);
-}
-
-void Processor::end_thread(Thread& thread) {
   Block& block = *thread.block;
   Warp& warp = *thread.warp;
   leave_core(thread);
@@ -175,6 +176,9 @@ void Processor::park(Thread& thread, Thread::State state) {
 void Processor::unpark(Thread& thread, Time time) {
   if (thread.state == Thread::State::watching) time = end_polling(thread, time);
   thread.state = Thread::State::runnable;
+  // So many stacks outgrow the caches.
+  constexpr std::size_t kManyThreads = 2048;
+  if (threads_.all().size() > kManyThreads) thread.fiber.prefetch();
   thread.clock = std::max(thread.clock, time);
   if (Core* core = thread.core) {
     if (core->taken) return core->ready.push(thread);

@@ -34,6 +34,7 @@ void WatchTable::add(Waiter& waiter) {
   if (granule == nullptr) {
     granule = &pool_.take();
     ++page_count(address);
+    ++granule_count(address);
   }
   ++granule->waiters;
   waiter.granule_ = granule;
@@ -65,18 +66,21 @@ void WatchTable::remove(Waiter& waiter) {
   const auto address = reinterpret_cast<std::uintptr_t>(waiter.watch.word);
   granules_.erase(address >> kGranuleShift);
   --page_count(address);
+  --granule_count(address);
   pool_.give_back(*granule);
 }
 
-void WatchTable::written(const void* start, std::size_t bytes) {
+void WatchTable::wake_within(const void* start, std::size_t bytes) {
   const std::uintptr_t end = reinterpret_cast<std::uintptr_t>(start) + bytes;
   for (std::uintptr_t at = align_down(end - bytes, 1U << kGranuleShift); at < end;) {
     if (page_count(at) == 0) {
       at = align_up(at + 1, 1U << kPageShift);
       continue;
     }
-    if (const auto found = granules_.find(at >> kGranuleShift); found != granules_.end())
-      wake(*found->second);
+    if (granule_count(at) != 0) {
+      if (const auto found = granules_.find(at >> kGranuleShift); found != granules_.end())
+        wake(*found->second);
+    }
     at += 1U << kGranuleShift;
   }
 }

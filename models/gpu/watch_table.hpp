@@ -54,12 +54,18 @@ class WatchTable {
   /// Does nothing to one that is not in the table.
   void remove(Waiter& waiter);
 
-  void written(const void* start, std::size_t bytes);
+  void written(const void* start, std::size_t bytes) {
+    const auto address = reinterpret_cast<std::uintptr_t>(start);
+    if (address % (1U << kGranuleShift) + bytes > 1U << kGranuleShift ||
+        granule_count(address) != 0)
+      wake_within(start, bytes);
+  }
 
  private:
   static constexpr unsigned kGranuleShift = 3;
   static constexpr unsigned kPageShift = 12;
   static constexpr std::size_t kPageCounts = std::size_t{1} << 18;
+  static constexpr unsigned kGranuleCountBits = 12;
 
   /// The waiters on eight bytes. Thousands may wait for one counter or one lock, so those lists are
   /// kept such that a write looks only at the waiters that it wakes.
@@ -72,12 +78,18 @@ class WatchTable {
 
   static Waiter*& list_of(Granule& granule, const gpu::Watch& watch);
   std::uint32_t& page_count(std::uintptr_t address);
+  std::uint32_t& granule_count(std::uintptr_t address) {
+    return granule_counts_[(address >> kGranuleShift) * kGolden >> (64 - kGranuleCountBits)];
+  }
+  void wake_within(const void* start, std::size_t bytes);
   void wake(Granule& granule);
 
   FlatMap<Granule*> granules_;
   Pool<Granule> pool_;
   /// Watched granules by page, modulo the table's size, so that payload passes in one look.
   std::shared_ptr<std::byte> page_counts_;
+  /// The same by a hash of the granule, so that most stores do too.
+  std::vector<std::uint32_t> granule_counts_ = std::vector<std::uint32_t>(1U << kGranuleCountBits);
   std::vector<Waiter*> candidates_;
 };
 

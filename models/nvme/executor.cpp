@@ -15,7 +15,12 @@ Status prp_status(bool aligned) {
 
 Executor::Executor(Context& context, const std::string& name, const ControllerConfig& config,
                    DmaPort& port, Media& media, QueueEngine& queues)
-    : context_(context), config_(config), port_(port), media_(media), queues_(queues) {
+    : context_(context),
+      config_(config),
+      port_(port),
+      media_(media),
+      queues_(queues),
+      namespace_blocks_(config.namespace_blocks()) {
   Meters& meters = context.meters;
   meters.add(name, "controller", processor_);
   meters.add(name, "receiving: data window full", inbound_.window_full);
@@ -65,14 +70,13 @@ void Executor::reply(const nvme::Command& command, std::span<const std::byte> da
 }
 
 bool Executor::within_namespace(nvme::Lba first, std::uint64_t blocks) const {
-  const std::uint64_t size = config_.namespace_blocks();
+  const std::uint64_t size = namespace_blocks_;
   return static_cast<std::uint64_t>(first) <= size &&
          blocks <= size - static_cast<std::uint64_t>(first);
 }
 
 std::uint64_t Executor::offset_of(const nvme::Command& command, nvme::Lba block) const {
-  const std::uint64_t first =
-      command.nsid == 1 ? 0 : (command.nsid - 1) * config_.namespace_blocks();
+  const std::uint64_t first = (command.nsid - 1) * namespace_blocks_;
   return (first + static_cast<std::uint64_t>(block)) * config_.block_size;
 }
 

@@ -84,6 +84,7 @@ class Executor : private DmaListener {
   DmaPort& port_;
   Media& media_;
   QueueEngine& queues_;
+  std::uint64_t namespace_blocks_;
   Pool<Execution> executions_;
   Server processor_;
   Lane inbound_;

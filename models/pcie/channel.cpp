@@ -25,40 +25,60 @@ void Channel::add_background(std::int64_t bytes_per_second) {
   rate_ = Rate(std::max(full / 2, full - static_cast<double>(background_)));
 }
 
-void Channel::offer(Train& train) {
-  if (scheduler_ != nullptr) return scheduler_->offer(train);
+[[gnu::flatten]] void Channel::offer(Train& train) {
+  if (scheduler_ != nullptr) [[unlikely]]
+    return scheduler_->offer(train);
   Input& input = inputs_[train.hop->input];
   // An input that was idle has saved up no turns.
   if (input.waiting == 0) input.turn = std::max(input.turn, turn_);
-  if (Time retry = kNever;
-      waiting_ == 0 && wire_.free_at() <= events_.now() && has_credits(train, retry))
+  if (waiting_ == 0 && wire_.free_at() <= events_.now() &&
+      credits_for(train).free >= train.wire_bytes)
     return transmit(input, train);
   train.arrival = arrivals_++;
   input.lines[static_cast<std::size_t>(train.kind)].push(train);
   ++input.waiting;
   ++waiting_;
+  if (wire_.free_at() > events_.now()) return wake_at(wire_.free_at());
   serve();
 }
 
-bool Channel::has_credits(const Train& train, Time& retry) {
+inline bool Channel::has_credits(const Train& train, Time& retry) {
   Credits& credits = credits_for(train);
   if (credits.free >= train.wire_bytes) return true;
-  std::size_t kept = 0;
-  for (const Credits::Return& one : credits.returns) {
-    if (one.time <= events_.now()) {
-      credits.free += one.bytes;
+  count_returns(credits, retry);
+  return credits.free >= train.wire_bytes;
+}
+
+[[gnu::noinline]] void Channel::count_returns(Credits& credits, Time& retry) {
+  const Time now = events_.now();
+  std::uint32_t free = credits.free;
+  std::uint32_t kept = 0;
+  for (const Credits::Return& one : std::span(credits.returns).first(credits.pending)) {
+    if (one.time <= now) {
+      free += one.bytes;
     } else {
       retry = std::min(retry, one.time);
       credits.returns[kept++] = one;
     }
   }
-  credits.returns.resize(kept);
-  return credits.free >= train.wire_bytes;
+  credits.free = free;
+  credits.pending = kept;
+}
+
+/// The list stays short enough for the cache, since it grows only while little of it is due.
+[[gnu::noinline]] void Channel::make_room(Credits& credits) {
+  Time unused = kNever;
+  count_returns(credits, unused);
+  credits.returns.resize(std::max<std::size_t>(credits.returns.size(), 2 * credits.pending + 32));
 }
 
 void Channel::return_credits(const Train& train, Time time) {
-  if (scheduler_ != nullptr) return scheduler_->return_credits(train.kind, train.wire_bytes, time);
-  credits_for(train).returns.push_back({time, train.wire_bytes});
+  if (scheduler_ != nullptr) [[unlikely]]
+    return scheduler_->return_credits(train.kind, train.wire_bytes, time);
+  Credits& credits = credits_for(train);
+  if (credits.pending == credits.returns.size()) [[unlikely]]
+    make_room(credits);
+  credits.returns[credits.pending++] = {time, train.wire_bytes};
   if (starved_.holds()) wake_at(time);
 }
 
@@ -77,7 +97,7 @@ Line<Train>* Channel::next_of(Input& input, Time& retry) {
   return best;
 }
 
-void Channel::serve() {
+[[gnu::noinline]] void Channel::serve() {
   if (wire_.free_at() <= events_.now()) {
     Input* best = nullptr;
     Line<Train>* line = nullptr;
@@ -96,7 +116,7 @@ void Channel::serve() {
   if (waiting_ != 0) wake_at(wire_.free_at());
 }
 
-Time Channel::replay_time() {
+[[gnu::noinline]] Time Channel::replay_time() {
   Time time{};
   for (; next_error_ < wire_bytes_; time += replay_, ++replays_) {
     const double gap = -std::log1p(-random_.fraction()) * bytes_per_error_;
@@ -145,6 +165,11 @@ void Channel::forward(Train& train, Time end) {
     ready = translated_ = std::max(ready, translated_);
   }
   events_.at<&Channel::offer>(ready, next, train);
+  if (train.hop->branches != nullptr) [[unlikely]]
+    forward_copies(train, end);
+}
+
+[[gnu::noinline]] void Channel::forward_copies(const Train& train, Time end) {
   for (const Branch* branch = train.hop->branches; branch != nullptr; branch = branch->next) {
     Train& copy = train.to->fabric_.trains_.take() = train;
     copy.hop = branch->hop;

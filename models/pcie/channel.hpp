@@ -112,18 +112,23 @@ class Channel {
       std::uint32_t bytes;
     };
     std::uint32_t free = 0;
-    std::vector<Return> returns;  ///< Counted only once `free` falls short.
+    std::uint32_t pending = 0;    ///< How many of `returns` are in use.
+    std::vector<Return> returns;  ///< Counted in batches, and when `free` falls short.
   };
 
   Credits& credits_for(const Train& train) {
     return credits_[static_cast<std::size_t>(train.kind)];
   }
   bool has_credits(const Train& train, Time& retry);
+  /// Frees what has come back, and lowers `retry` to when more does.
+  void count_returns(Credits& credits, Time& retry);
+  void make_room(Credits& credits);
   Line<Train>* next_of(Input& input, Time& retry);
   void serve();
   void transmit(Input& input, Train& train);
   Time replay_time();
   void forward(Train& train, Time end);
+  void forward_copies(const Train& train, Time end);
   void wake_at(Time time);
   void wake();
 

@@ -38,16 +38,18 @@ BusAddress Endpoint::claim(std::uint64_t size, Target& target) {
   return fabric_.add_window(size, *this);
 }
 
-const Endpoint::Route& Endpoint::route_to(const Endpoint& to) {
+[[gnu::noinline]] const Endpoint::Route& Endpoint::find_route(const Endpoint& to) {
   if (to.node_ >= routes_.size()) routes_.resize(to.node_ + 1);
-  Route& route = routes_[to.node_];
-  if (route.hops.empty()) route = {fabric_.route(node_, to.node_), fabric_.reach(*this, to)};
-  return route;
+  return routes_[to.node_] = {fabric_.route(node_, to.node_), fabric_.reach(*this, to)};
 }
 
-Endpoint& Endpoint::admit(const Transfer& transfer, Endpoint& to) {
+inline Endpoint& Endpoint::admit(const Transfer& transfer, Endpoint& to) {
   const PeerTraffic allowed = route_to(to).allowed;
   if (allowed == PeerTraffic::full || (allowed == PeerTraffic::writes && transfer.write)) return to;
+  return refuse(transfer, to);
+}
+
+[[gnu::noinline]] Endpoint& Endpoint::refuse(const Transfer& transfer, const Endpoint& to) {
   fabric_.context_.violation("pcie.peer_unsupported",
                              name_ + (transfer.write ? " wrote to " : " read from ") + to.name_ +
                                  " through a root complex that does not pass that on");
@@ -121,45 +123,51 @@ void Endpoint::request_reads() {
     free_tags_ -= part.packets;
     transfer.requested += part.bytes;
     if (transfer.requested == transfer.data.size()) reads_.pop();
-    send({.transfer = &transfer,
-          .to = transfer.destination,
-          .hop = route_to(*transfer.destination).hops.data(),
-          .address = transfer.address + offset,
-          .kind = PacketKind::read_request,
-          .offset = offset,
-          .bytes = part.bytes,
-          .packets = part.packets,
-          .wire_bytes = part.packets * kRequestOverhead,
-          .tags = part.packets});
+    send(*new (&fabric_.trains_.take()) Train{.transfer = &transfer,
+                                              .to = transfer.destination,
+                                              .hop = route_to(*transfer.destination).hops.data(),
+                                              .address = transfer.address + offset,
+                                              .kind = PacketKind::read_request,
+                                              .offset = offset,
+                                              .bytes = part.bytes,
+                                              .packets = part.packets,
+                                              .wire_bytes = part.packets * kRequestOverhead,
+                                              .tags = part.packets});
   }
   no_tags_.set(fabric_.context_.now(), !reads_.empty());
 }
 
 /// Sends data as packets of at most `unit` bytes. The last train carries the tags.
-void Endpoint::send_data(Train rest, std::uint32_t unit) {
+void Endpoint::send_data(const Train& whole, std::uint32_t unit) {
   const std::uint32_t overhead =
-      rest.kind == PacketKind::write ? kRequestOverhead : kCompletionOverhead;
-  while (rest.bytes != 0) {
-    const Cut part = cut(rest.address, rest.bytes, unit, train_packets_);
-    Train train = rest;
-    train.bytes = part.bytes;
-    train.packets = part.packets;
-    train.wire_bytes = align_up(raw(rest.address) % 4 + part.bytes, 4) + part.packets * overhead;
-    rest.address = rest.address + part.bytes;
-    rest.offset += part.bytes;
-    rest.bytes -= part.bytes;
-    if (rest.bytes != 0) train.tags = 0;
-    send(train);
+      whole.kind == PacketKind::write ? kRequestOverhead : kCompletionOverhead;
+  for (std::uint32_t sent = 0; sent < whole.bytes;) {
+    const BusAddress address = whole.address + sent;
+    const Cut part = cut(address, whole.bytes - sent, unit, train_packets_);
+    const auto padded = static_cast<std::uint32_t>(align_up(raw(address) % 4 + part.bytes, 4));
+    send(*new (&fabric_.trains_.take())
+             Train{.transfer = whole.transfer,
+                   .to = whole.to,
+                   .hop = whole.hop,
+                   .address = address,
+                   .kind = whole.kind,
+                   .offset = whole.offset + sent,
+                   .bytes = part.bytes,
+                   .packets = part.packets,
+                   .wire_bytes = padded + part.packets * overhead,
+                   .tags = sent + part.bytes == whole.bytes ? whole.tags : 0});
+    sent += part.bytes;
   }
 }
 
-void Endpoint::send(const Train& train) {
-  if (Probe* probe = fabric_.context_.deep_probe()) {
+/// The train is built in its place in the pool, since copying what was just stored stalls.
+void Endpoint::send(Train& train) {
+  if (Probe* probe = fabric_.context_.deep_probe()) [[unlikely]] {
     const bool request = train.kind == PacketKind::read_request;
     probe->sent({name_, request, train.address, train.bytes, train.packets,
                  request ? config_.max_read_request : max_payload_, free_tags_, config_.tags});
   }
-  train.hop->channel->offer(fabric_.trains_.take() = train);
+  train.hop->channel->offer(train);
 }
 
 Time Endpoint::latency_of(PacketKind kind) const {
@@ -184,7 +192,6 @@ void Endpoint::receive(Train& train) {
       arrived.kind = PacketKind::completion;
       arrived.to = transfer.source;
       arrived.hop = route_to(*transfer.source).hops.data();
-      arrived.from = nullptr;
       // A completion answers one request, so it is no longer than that.
       return send_data(arrived, std::min<std::uint64_t>({max_payload_, config_.max_completion,
                                                          arrived.to->request_size(transfer)}));

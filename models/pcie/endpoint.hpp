@@ -54,11 +54,16 @@ class Endpoint {
   }
   void receive(Train& train);
   void request_reads();
-  void send_data(Train rest, std::uint32_t unit);
-  void send(const Train& train);
-  const Route& route_to(const Endpoint& to);
+  void send_data(const Train& whole, std::uint32_t unit);
+  void send(Train& train);
+  const Route& route_to(const Endpoint& to) {
+    return to.node_ < routes_.size() && !routes_[to.node_].hops.empty() ? routes_[to.node_]
+                                                                        : find_route(to);
+  }
+  const Route& find_route(const Endpoint& to);
   /// The host, which refuses the transfer, if the root complex does not pass it on to `to`.
   Endpoint& admit(const Transfer& transfer, Endpoint& to);
+  Endpoint& refuse(const Transfer& transfer, const Endpoint& to);
 
   Fabric& fabric_;
   std::size_t node_;

@@ -28,7 +28,8 @@ class Drive::Module : public sc_core::sc_module, private DmaPort {
 
  private:
   struct Access : tlm::tlm_generic_payload {
-    Dma dma{};
+    DmaListener* listener = nullptr;
+    std::uint32_t tag = 0;
     alignas(64) std::array<std::byte, kMaxBytes> data;
   };
 
@@ -48,7 +49,8 @@ class Drive::Module : public sc_core::sc_module, private DmaPort {
 
   void prepare(const Dma& dma, tlm::tlm_command command) {
     prepared_ = &accesses_.take();
-    prepared_->dma = dma;
+    prepared_->listener = dma.listener;
+    prepared_->tag = dma.tag;
     prepared_->set_command(command);
     prepared_->set_address(raw(dma.address));
     prepared_->set_data_ptr(reinterpret_cast<unsigned char*>(prepared_->data.data()));
@@ -66,8 +68,8 @@ class Drive::Module : public sc_core::sc_module, private DmaPort {
   tlm::tlm_sync_enum dma_ended(tlm::tlm_generic_payload& payload, tlm::tlm_phase& /*phase*/,
                                sc_core::sc_time& /*delay*/) {
     auto& access = static_cast<Access&>(payload);
-    access.dma.listener->dma_done(access.dma.tag, {access.data.data(), access.dma.bytes},
-                                  access.is_write() || access.is_response_ok());
+    access.listener->dma_done(access.tag, {access.data.data(), access.get_data_length()},
+                              access.is_write() || access.is_response_ok());
     accesses_.give_back(access);
     return tlm::TLM_COMPLETED;
   }

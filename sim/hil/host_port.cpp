@@ -18,7 +18,7 @@ using models::pcie::Endpoint;
 /// A stream is served at most this often, which makes an event serve several commands.
 constexpr std::chrono::nanoseconds kBatchTime{1000};
 constexpr std::chrono::microseconds kSamplePeriod{50};
-constexpr std::uint64_t kSlotsPrefetched = 8;
+constexpr std::uint64_t kSlotsPrefetched = 16;
 
 /// Asks for a cache line that the GPU has read, so that a later store need not wait for it.
 void prefetch_to_write(const void* line) {
@@ -192,13 +192,14 @@ void HostPort::collect() {
   done_ = abandoned_ ? published_ : gpu::peek(ring_.done);
   while (!copying_.empty() && copying_.front().end_slot <= done_) {
     Access& access = copying_.pop();
-    const std::uint64_t first =
-        (access.end_slot - divide_up(access.dma.bytes, CopyRing::kSlotBytes)) % CopyRing::kSlots;
+    const std::uint64_t first = first_slot_of(access) % CopyRing::kSlots;
     access.data.assign(ring_.staging + first * CopyRing::kSlotBytes,
                        ring_.staging + first * CopyRing::kSlotBytes + access.dma.bytes);
     gpu_reads_.line.push(access);
     schedule(gpu_reads_);
   }
+  // The first slots of a read that is half done still hold its data.
+  if (!copying_.empty()) done_ = std::min(done_, first_slot_of(copying_.front()));
 }
 
 void HostPort::schedule(Stream& stream) {
@@ -230,7 +231,8 @@ void HostPort::serve_writes() {
     if (write.to_host != nullptr) {
       write_to_host(*write.to_host, write.completion);
       accesses_.give_back(*write.to_host);
-    } else if (write.completion) {
+    } else if (write.completion && write.end_slot > published_) {
+      // Otherwise it has left already, in the slot of its data.
       released_at_.add(write.due);
     }
     // Read requests that waited behind the last write leave with it.

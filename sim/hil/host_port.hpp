@@ -95,6 +95,9 @@ class HostPort : public models::DmaPort {
 
   static constexpr unsigned kRegionShift = 40;
 
+  static std::uint64_t first_slot_of(const Access& read) {
+    return read.end_slot - divide_up(read.dma.bytes, CopyRing::kSlotBytes);
+  }
   /// Null, and a violation, when nothing is mapped there.
   std::byte* resolve(const models::Dma& dma, bool& in_gpu);
   void report_unmapped(const models::Dma& dma);

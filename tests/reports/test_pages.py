@@ -52,7 +52,7 @@ def test_every_kind_of_page_shows_its_findings(peerlane):
     peerlane("sweep --vary depth=1,8 --vary ssd.lanes=2,4 --out grid -- bench --ios 500")
     peerlane("validate bam.cpu_4k --json points.json")
     peerlane("report points.json")
-    peerlane("bench --ios 500 --set faults.media_flip=#7 --out wrong", code=1)
+    peerlane("bench --ios 500 --set faults.memory_flip=#7 --out wrong", code=1)
 
     run, odd, wrong, both, grid, points = browse(
         "run/report.html",

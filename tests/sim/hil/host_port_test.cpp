@@ -1,0 +1,69 @@
+// The test plays the copy kernel's part.
+
+#include "sim/hil/host_port.hpp"
+
+#include <gtest/gtest.h>
+
+#include <thread>
+
+#include "drivers/gpu/pages.hpp"
+
+namespace peerlane::sim {
+namespace {
+
+using namespace std::chrono_literals;
+using Purpose = models::Dma::Purpose;
+
+struct Port : models::DmaListener {
+  void dma_done(std::uint32_t tag, std::span<const std::byte> data, bool /*ok*/) override {
+    if (tag == 1) received.assign(data.begin(), data.end());
+  }
+  void write(Purpose purpose, std::uint32_t bytes) {
+    std::ranges::fill(port.prepare_write({purpose, start, bytes, this}), std::byte{0xee});
+    port.send();
+  }
+  void run_to(models::Time time) {
+    context.events.run(time);
+    if (port.has_unpublished()) port.publish(time);
+  }
+
+  models::Context context{1};
+  std::unique_ptr<CopyRing::Shared> ring = std::make_unique<CopyRing::Shared>();
+  std::atomic<bool> abandoned = false;
+  HostPort port{context, "ssd0", {models::Rate(7e9), 256}, *ring, abandoned};
+  BusAddress start = port.map({gpu::reserve_pages(4096), 4096, gpu::Location::device});
+  std::vector<std::byte> received;
+};
+
+TEST(HostPort, KeepsAHalfCopiedReadWhileTheRingIsFull) {
+  Port own;
+  own.port.read({Purpose::payload, own.start, 4096, &own, 1});
+  own.run_to(1us);
+  std::fill_n(own.ring->staging, 4096, std::byte{7});
+  own.ring->done = 4;
+  for (std::uint32_t slot = 8; slot < CopyRing::kSlots; ++slot) own.write(Purpose::payload, 512);
+  const std::jthread rest([&] {
+    std::this_thread::sleep_for(50ms);
+    std::atomic_ref(own.ring->done).store(8, std::memory_order_release);
+  });
+  own.write(Purpose::payload, 512);
+  while (own.received.empty()) {
+    own.port.poll(own.context.now());
+    own.run_to(own.context.now() + 1us);
+  }
+  EXPECT_EQ(own.received, std::vector<std::byte>(4096, std::byte{7}));
+}
+
+TEST(HostPort, DoesNotCountIdleTimeAsLag) {
+  Port own;
+  for (models::Time time{}; time < 10ms; time += 1ms) {
+    own.run_to(time);
+    own.write(Purpose::payload, 512);
+    own.write(Purpose::completion, 16);
+    for (models::Time step{}; step < 3us; step += 1ns) own.run_to(time + step);
+  }
+  EXPECT_LT(own.port.late.mean_seconds(), 2e-6);
+}
+
+}  // namespace
+}  // namespace peerlane::sim
