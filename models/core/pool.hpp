@@ -12,23 +12,27 @@ class Pool {
  public:
   template <class... Arguments>
   T& take(Arguments&&... arguments) {
-    if (free_.empty()) {
-      return *all_.emplace_back(std::make_unique<T>(std::forward<Arguments>(arguments)...));
-    }
-    T& object = *free_.back();
-    free_.pop_back();
-    return object;
+    if (spares_ == 0) [[unlikely]]
+      return make(std::forward<Arguments>(arguments)...);
+    return *free_[--spares_];
   }
 
-  void give_back(T& object) { free_.push_back(&object); }
+  void give_back(T& object) { free_[spares_++] = &object; }
 
-  [[nodiscard]] std::size_t in_use() const { return all_.size() - free_.size(); }
+  [[nodiscard]] std::size_t in_use() const { return all_.size() - spares_; }
   /// In the order of their making, whether in use or not.
   [[nodiscard]] const std::vector<std::unique_ptr<T>>& all() const { return all_; }
 
  private:
+  template <class... Arguments>
+  [[gnu::noinline]] T& make(Arguments&&... arguments) {
+    free_.push_back(nullptr);
+    return *all_.emplace_back(std::make_unique<T>(std::forward<Arguments>(arguments)...));
+  }
+
   std::vector<std::unique_ptr<T>> all_;
-  std::vector<T*> free_;
+  std::vector<T*> free_;  ///< It has room for all, and the first `spares_` are free.
+  std::size_t spares_ = 0;
 };
 
 /// A first-in, first-out line of objects that have a member `T* next`.

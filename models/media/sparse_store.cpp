@@ -91,6 +91,9 @@ class SparseStore::Units {
 
   [[nodiscard]] const std::shared_ptr<const Recipe>& recipe() const { return recipe_; }
 
+  /// Whether all of it is still the recipe's number 0.
+  [[nodiscard]] bool untouched() const { return recipe_ && changed_.empty() && zeroed_.empty(); }
+
   void read(std::uint64_t offset, std::span<std::byte> data) const {
     const auto found = changed_.empty() ? changed_.end() : changed_.find(offset / kUnit);
     const Entry entry = found == changed_.end() ? background(offset / kUnit) : found->second;
@@ -230,7 +233,12 @@ SparseStore::SparseStore(std::shared_ptr<const Recipe> recipe)
 SparseStore::~SparseStore() = default;
 
 void SparseStore::read(std::uint64_t offset, std::span<std::byte> data) const {
-  if (offset % kUnit + data.size() <= kUnit && !data.empty()) return units_->read(offset, data);
+  if (units_->untouched()) return units_->recipe()->make(offset, 0, data);
+  read_units(offset, data);
+}
+
+[[gnu::noinline]] void SparseStore::read_units(std::uint64_t offset,
+                                               std::span<std::byte> data) const {
   for_each_unit(offset, data.size(), [&](std::uint64_t at, std::uint64_t length) {
     units_->read(at, data.subspan(at - offset, length));
   });

@@ -38,6 +38,8 @@ class SparseStore {
 
  private:
   class Units;
+
+  void read_units(std::uint64_t offset, std::span<std::byte> data) const;
   std::unique_ptr<Units> units_;
 };
 

@@ -49,7 +49,7 @@ Executor::Execution& Executor::begin(nvme::QueueId queue, const nvme::Command& c
   return execution;
 }
 
-void Executor::execute(nvme::QueueId queue, const nvme::Command& command) {
+[[gnu::flatten]] void Executor::execute(nvme::QueueId queue, const nvme::Command& command) {
   Execution& execution = begin(queue, command);
   end_stage(execution, Stage::controller, processor_.reserve(context_.now(), config_.command_time));
   execution.status = decode(execution);
@@ -231,7 +231,7 @@ void Executor::after_media(Execution& execution) {
   push_data();
 }
 
-void Executor::push_data() {
+[[gnu::flatten, gnu::noinline]] void Executor::push_data() {
   while (!outbound_.line.empty() && (stopped_ || outbound_.bytes < config_.data_window)) {
     Execution& execution = outbound_.line.front();
     if (!stopped_) {
@@ -258,7 +258,7 @@ void Executor::push_data() {
 
 void Executor::dma_done(std::uint32_t /*tag*/, std::span<const std::byte> data, bool /*ok*/) {
   outbound_.bytes -= data.size();
-  push_data();
+  if (!outbound_.line.empty()) push_data();
 }
 
 void Executor::set_stopped(bool stopped) {

@@ -23,7 +23,8 @@ class PrpWalk {
     bytes_ = bytes;
     skipped_ = raw(command.prp1) % kPage;
     needed_ = divide_up(skipped_ + bytes, kPage);
-    pages_.assign(1, command.prp1);
+    pages_.resize(1);
+    pages_[0] = command.prp1;
     list_ = command.prp2;
     if (needed_ == 2) pages_.push_back(command.prp2);
     return skipped_ % 4 == 0 &&

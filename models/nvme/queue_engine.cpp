@@ -194,7 +194,7 @@ void QueueEngine::take_turns() {
   no_room_.set(context_.now(), false);
 }
 
-std::uint32_t QueueEngine::fetch(Sq& queue, std::uint32_t most) {
+[[gnu::noinline]] std::uint32_t QueueEngine::fetch(Sq& queue, std::uint32_t most) {
   const BusAddress address = queue.base + queue.head * sizeof(Command);
   const std::uint32_t in_page =
       (nvme::kPageSize - raw(address) % nvme::kPageSize) / sizeof(Command);

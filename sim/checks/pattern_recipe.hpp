@@ -14,7 +14,12 @@ class PatternRecipe : public models::Recipe {
   explicit PatternRecipe(std::uint32_t drive) : drive_(drive) {}
 
   void make(std::uint64_t offset, std::uint64_t number, std::span<std::byte> data) const override {
-    pattern::fill(data.data(), pattern::place(drive_, offset), data.size(), number);
+    const std::uint64_t place = pattern::place(drive_, offset);
+    if (reinterpret_cast<std::uintptr_t>(data.data()) % sizeof(pattern::Word) != 0 ||
+        (offset | data.size()) % kSector != 0) [[unlikely]]
+      return pattern::fill(data.data(), place, data.size(), number);
+    pattern::fill_sectors(reinterpret_cast<pattern::Word*>(data.data()), place,
+                          data.size() / kSector, number);
   }
 
   [[nodiscard]] std::optional<std::uint64_t> recognise(

@@ -36,6 +36,7 @@ HostPort::HostPort(models::Context& context, std::string name, Link link, CopyRi
     : context_(context),
       name_(std::move(name)),
       link_(link),
+      completion_time_(wire_time(sizeof(nvme::Completion), Endpoint::kRequestOverhead)),
       ring_(ring),
       abandoned_(abandoned),
       regions_(1) {
@@ -105,35 +106,47 @@ void HostPort::read(const Dma& dma) {
   if (writes_.empty()) released_ = filled_;
 }
 
-std::span<std::byte> HostPort::prepare_write(const Dma& dma) {
-  const bool completion = dma.purpose == Dma::Purpose::completion;
-  bool in_gpu = false;
-  std::byte* memory = resolve(dma, in_gpu);
-  std::byte* data = nullptr;
-  Access* to_host = nullptr;
-  if (!in_gpu) {
-    to_host = &accesses_.take();
-    to_host->memory = memory;
-    to_host->data.resize(dma.bytes);
-    data = to_host->data.data();
-  } else if (completion) {
-    data = reinterpret_cast<std::byte*>(&add_completion(memory));
-  } else {
-    data = add_copy(memory, dma.bytes, false);
-  }
-  if (writes_.full()) writes_.set_capacity(2 * writes_.capacity());
-  // Field by field: a wide load of what was just stored in pieces waits for every earlier store.
-  writes_.push_back();
-  Write& write = writes_.back();
-  write.due =
-      outbound_wire_.reserve(context_.now(), wire_time(dma.bytes, Endpoint::kRequestOverhead));
+inline void HostPort::add_write(const Dma& dma, Time duration, Access* to_host) {
+  Write& write = spare_writes_.take();
+  write.due = outbound_wire_.reserve(context_.now(), duration);
   write.listener = dma.listener;
-  write.end_slot = in_gpu ? filled_ : 0;
+  write.end_slot = to_host == nullptr ? filled_ : 0;
   write.to_host = to_host;
   write.tag = dma.tag;
   write.bytes = dma.bytes;
-  write.completion = completion;
+  write.completion = dma.purpose == Dma::Purpose::completion;
+  writes_.push(write);
+}
+
+[[gnu::noinline]] std::span<std::byte> HostPort::prepare_host_write(const Dma& dma,
+                                                                    std::byte* memory) {
+  Access& access = accesses_.take();
+  access.memory = memory;
+  access.data.resize(dma.bytes);
+  add_write(dma, wire_time(dma.bytes, Endpoint::kRequestOverhead), &access);
+  return access.data;
+}
+
+[[gnu::noinline]] std::span<std::byte> HostPort::prepare_completion(const Dma& dma,
+                                                                    std::byte* entry) {
+  nvme::Completion& completion = add_completion(entry);
+  add_write(dma, completion_time_, nullptr);
+  return std::as_writable_bytes(std::span(&completion, 1));
+}
+
+[[gnu::noinline]] std::span<std::byte> HostPort::prepare_payload(const Dma& dma,
+                                                                 std::byte* memory) {
+  std::byte* data = add_copy(memory, dma.bytes, false);
+  add_write(dma, wire_time(dma.bytes, Endpoint::kRequestOverhead), nullptr);
   return {data, dma.bytes};
+}
+
+std::span<std::byte> HostPort::prepare_write(const Dma& dma) {
+  bool in_gpu = false;
+  std::byte* memory = resolve(dma, in_gpu);
+  if (!in_gpu) return prepare_host_write(dma, memory);
+  return dma.purpose == Dma::Purpose::completion ? prepare_completion(dma, memory)
+                                                 : prepare_payload(dma, memory);
 }
 
 void HostPort::send() {
@@ -179,7 +192,7 @@ inline nvme::Completion& HostPort::add_completion(std::byte* entry) {
   return slot.completion;
 }
 
-void HostPort::await_room(std::uint32_t slots) {
+[[gnu::noinline]] void HostPort::await_room(std::uint32_t slots) {
   for (collect(); filled_ + slots - done_ > CopyRing::kSlots; collect()) {
     // A ring full of what the link still holds lets it go early, since time stands still in here.
     if (done_ == released_) released_ = filled_;
@@ -227,7 +240,7 @@ void HostPort::serve(Stream& stream) {
 void HostPort::serve_writes() {
   const Time now = context_.now();
   while (!writes_.empty() && writes_.front().due <= now) {
-    const Write& write = writes_.front();
+    Write& write = writes_.pop();
     if (write.to_host != nullptr) {
       write_to_host(*write.to_host, write.completion);
       accesses_.give_back(*write.to_host);
@@ -236,12 +249,9 @@ void HostPort::serve_writes() {
       released_at_.add(write.due);
     }
     // Read requests that waited behind the last write leave with it.
-    released_ = writes_.size() == 1 ? filled_ : std::max(released_, write.end_slot);
-    models::DmaListener* listener = write.listener;
-    const std::uint32_t tag = write.tag;
-    const std::size_t bytes = write.bytes;
-    writes_.pop_front();
-    listener->dma_done(tag, {ring_.staging, bytes}, true);
+    released_ = writes_.empty() ? filled_ : std::max(released_, write.end_slot);
+    write.listener->dma_done(write.tag, {ring_.staging, write.bytes}, true);
+    spare_writes_.give_back(write);
   }
   writes_served_ = now;
   writes_scheduled_ = false;

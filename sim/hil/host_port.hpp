@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <boost/circular_buffer.hpp>
 #include <vector>
 
 #include "drivers/nvme/pci_function.hpp"
@@ -78,6 +77,7 @@ class HostPort : public models::DmaPort {
   };
   /// A write that is still on the drive's link.
   struct Write {
+    Write* next;
     models::Time due;
     models::DmaListener* listener;
     std::uint64_t end_slot;
@@ -102,6 +102,10 @@ class HostPort : public models::DmaPort {
   std::byte* resolve(const models::Dma& dma, bool& in_gpu);
   void report_unmapped(const models::Dma& dma);
   [[nodiscard]] models::Time wire_time(std::uint32_t bytes, std::uint32_t overhead) const;
+  void add_write(const models::Dma& dma, models::Time duration, Access* to_host);
+  std::span<std::byte> prepare_host_write(const models::Dma& dma, std::byte* memory);
+  std::span<std::byte> prepare_completion(const models::Dma& dma, std::byte* entry);
+  std::span<std::byte> prepare_payload(const models::Dma& dma, std::byte* memory);
   std::byte* add_copy(std::byte* memory, std::uint32_t bytes, bool from_gpu);
   nvme::Completion& add_completion(std::byte* entry);
   void make_room(std::uint32_t slots) {
@@ -117,6 +121,7 @@ class HostPort : public models::DmaPort {
   models::Context& context_;
   std::string name_;
   Link link_;
+  models::Time completion_time_;  ///< On the wire.
   CopyRing::Shared& ring_;
   const std::atomic<bool>& abandoned_;
   std::vector<Region> regions_;
@@ -124,7 +129,8 @@ class HostPort : public models::DmaPort {
   models::Server outbound_wire_;
 
   models::Pool<Access> accesses_;
-  boost::circular_buffer<Write> writes_{256};
+  models::Pool<Write> spare_writes_;
+  models::Line<Write> writes_;
   bool writes_scheduled_ = false;
   models::Time writes_served_{};
   Stream host_reads_;
