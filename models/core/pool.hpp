@@ -41,6 +41,7 @@ class Line {
  public:
   [[nodiscard]] bool empty() const { return first_ == nullptr; }
   [[nodiscard]] T& front() const { return *first_; }
+  [[nodiscard]] T& back() const { return *last_; }
 
   void push(T& object) {
     object.next = nullptr;

@@ -25,9 +25,10 @@ Executor::Executor(Context& context, const std::string& name, const ControllerCo
   meters.add(name, "controller", processor_);
   meters.add(name, "receiving: data window full", inbound_.window_full);
   meters.add(name, "sending: data window full", outbound_.window_full);
-  const double* seconds = stage_seconds_.data();
+  const double* totals = stage_picoseconds_.data();
   for (const char* stage : {"controller", "media", "transfer"}) {
-    meters.add({Meters::Kind::stage, name, stage, [total = seconds++](Time) { return *total; }});
+    meters.add(
+        {Meters::Kind::stage, name, stage, [total = totals++](Time) { return *total * 1e-12; }});
   }
   meters.add(name, "commands", commands_);
   const std::uint64_t* count = succeeded_.data();
@@ -142,7 +143,7 @@ void Executor::walk(Execution& execution, Status status) {
     outbound_.line.push(execution);
     push_data();
   } else if (execution.kind == MediaJob::Kind::read) {
-    end_stage(execution, Stage::controller, ready);
+    if (ready != execution.since) end_stage(execution, Stage::controller, ready);
     media_.start(execution, ready);
   } else {
     context_.events.at<&Executor::queue_inbound>(ready, *this, execution);
@@ -269,8 +270,8 @@ void Executor::set_stopped(bool stopped) {
 
 void Executor::end_stage(Execution& execution, Stage stage, Time time) {
   if (execution.queue == nvme::QueueId::admin) return;
-  stage_seconds_[static_cast<std::size_t>(stage)] +=
-      static_cast<double>((time - execution.since).count()) * 1e-12;
+  stage_picoseconds_[static_cast<std::size_t>(stage)] +=
+      static_cast<double>((time - execution.since).count());
   execution.since = time;
 }
 

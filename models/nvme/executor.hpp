@@ -91,7 +91,7 @@ class Executor : private DmaListener {
   Lane outbound_;
   bool stopped_ = false;
 
-  std::array<double, 3> stage_seconds_{};
+  std::array<double, 3> stage_picoseconds_{};
   std::uint64_t commands_ = 0;
   std::array<std::uint64_t, 4> succeeded_{};  ///< By MediaJob::Kind.
   std::array<std::uint64_t, 4> bytes_{};

@@ -117,6 +117,7 @@ class QueueEngine : private DmaListener {
   void retire(Sq& queue, std::uint32_t commands);
   void drop_cq(nvme::QueueId id);
   void drop_unfetched(Sq& queue);
+  void hold_back(Cq& queue, nvme::Completion completion);
   void post(Cq& queue, nvme::Completion completion);
 
   Context& context_;
@@ -132,6 +133,7 @@ class QueueEngine : private DmaListener {
   bool weighted_ = false;
   std::uint32_t arbitration_ = kUnlimitedBurst;
   Stall no_room_;
+  std::uint32_t wanted_ = 0;  ///< The room that the next turn waits for, while there is none.
   Stall cq_full_;
   std::uint32_t blocked_ = 0;   ///< Completions, over all queues.
   std::uint32_t commands_ = 0;  ///< Being fetched or executed.

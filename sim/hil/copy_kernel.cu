@@ -28,44 +28,50 @@ PEERLANE_DEVICE inline std::uint64_t await_count(const std::uint64_t& count, std
   return __shfl_sync(kAllLanes, seen, 0);
 }
 
-/// Keeps `to` at what `read` returns, given its own last answer.
+PEERLANE_DEVICE inline std::uint32_t window_slots() {
+  return lesser(blockDim.x, CopyArguments::kWindow);
+}
+
+/// Keeps `to` at what `read` returns to every live lane, given its own last answer.
 template <class Read>
 PEERLANE_DEVICE void mirror(std::uint64_t& to, Scope scope, const std::uint64_t* stop, Read read) {
   constexpr std::uint32_t kBusyPolls = 256;
   std::uint64_t last = gpu::load(to, Order::relaxed, scope);
   // A look at host memory takes a microsecond, so this does not use `wait` and then look again.
-  for (std::uint32_t polls = 0; threadIdx.x == 0; ++polls) {
-    if (polls % 16 == 0 && gpu::load(*stop, Order::relaxed, Scope::system) != 0) return;
+  for (std::uint32_t polls = 0;; ++polls) {
+    if (polls % 16 == 0 &&
+        __shfl_sync(kAllLanes, gpu::load(*stop, Order::relaxed, Scope::system), 0) != 0)
+      return;
     const std::uint64_t count = read(last);
     if (count == last) {
       gpu::sleep_until(gpu::now() + Nanoseconds(polls < kBusyPolls ? 100 : 1000));
       continue;
     }
-    gpu::store(to, last = count, Order::release, scope);
+    last = count;
+    if (threadIdx.x == 0) gpu::store(to, count, Order::release, scope);
     if (polls > kBusyPolls) polls = 0;
   }
 }
 
-/// How many slots are finished without a gap, of which `known` were before.
+/// How many slots are finished without a gap, of which `known` were before. Each lane looks at one
+/// window.
 PEERLANE_DEVICE inline std::uint64_t finished(const CopyRing::Mirror& counts, std::uint32_t workers,
                                               std::uint64_t known) {
-  for (std::uint32_t turn = 0; turn < workers; ++turn) {
-    const std::uint64_t window = known / blockDim.x;
-    const std::uint64_t end = (window + 1) * blockDim.x;
-    const std::uint64_t done =
-        gpu::load(counts.workers[window % workers].done, Order::acquire, Scope::device);
-    if (done < end) return greater(known, done);
-    known = end;
-  }
-  return known;
+  const std::uint64_t window = known / window_slots() + threadIdx.x;
+  const std::uint64_t begin = window * window_slots();
+  const std::uint64_t end = begin + window_slots();
+  const std::uint64_t done =
+      gpu::load(counts.workers[window % workers].done, Order::acquire, Scope::device);
+  __syncwarp();
+  const unsigned gaps = __ballot_sync(kAllLanes, done < end || threadIdx.x + 1 == workers ? 1 : 0);
+  return __shfl_sync(kAllLanes, lesser(greater(done, begin), end), __ffs(gaps) - 1);
 }
 
 #ifdef __CUDACC__
 
-/// Moves the slots' bytes, 16 a lane. Each lane brings one slot's `copy`. Many loads go out before
-/// the first store, since each crosses the link.
+/// Moves the slots' bytes, 16 a lane. The first lanes bring one slot's `copy` each. All loads go
+/// out before the first store, since each crosses the link.
 __device__ inline void move_bytes(std::byte* staging, std::uint64_t own, std::uint32_t slots) {
-  constexpr std::uint32_t kTogether = 16;
   const std::uint32_t at = threadIdx.x * sizeof(uint4);
   const auto ends = [&](std::uint64_t copy, std::uint32_t slot, bool source) {
     const bool in_gpu = ((copy & Slot::kFromGpu) != 0) == source;
@@ -81,20 +87,18 @@ __device__ inline void move_bytes(std::byte* staging, std::uint64_t own, std::ui
     }
     return;
   }
-  for (std::uint32_t first = 0; first < slots; first += kTogether) {
-    uint4 values[kTogether];
+  uint4 values[CopyArguments::kWindow];
 #pragma unroll
-    for (std::uint32_t i = 0; i < kTogether; ++i) {
-      const std::uint64_t copy = __shfl_sync(kAllLanes, own, first + i);
-      if (at < Slot::bytes_of(copy))
-        values[i] = __ldcv(reinterpret_cast<uint4*>(ends(copy, first + i, true) + at));
-    }
+  for (std::uint32_t slot = 0; slot < CopyArguments::kWindow; ++slot) {
+    const std::uint64_t copy = __shfl_sync(kAllLanes, own, slot);
+    if (at < Slot::bytes_of(copy))
+      values[slot] = __ldcv(reinterpret_cast<uint4*>(ends(copy, slot, true) + at));
+  }
 #pragma unroll
-    for (std::uint32_t i = 0; i < kTogether; ++i) {
-      const std::uint64_t copy = __shfl_sync(kAllLanes, own, first + i);
-      if (at < Slot::bytes_of(copy))
-        *reinterpret_cast<uint4*>(ends(copy, first + i, false) + at) = values[i];
-    }
+  for (std::uint32_t slot = 0; slot < CopyArguments::kWindow; ++slot) {
+    const std::uint64_t copy = __shfl_sync(kAllLanes, own, slot);
+    if (at < Slot::bytes_of(copy))
+      *reinterpret_cast<uint4*>(ends(copy, slot, false) + at) = values[slot];
   }
 }
 
@@ -129,27 +133,27 @@ PEERLANE_DEVICE inline bool await_earlier(const CopyRing::Mirror& counts, std::u
   const std::uint64_t back = threadIdx.x + 1;
   const bool moved = back >= workers || back > window ||
                      gpu::wait(gpu::at_least(counts.workers[(window - back) % workers].copied,
-                                             (window - back + 1) * blockDim.x, Scope::device),
+                                             (window - back + 1) * window_slots(), Scope::device),
                                gpu::Limit{stop}) == gpu::Woken::first;
   __syncwarp();
   return __all_sync(kAllLanes, moved ? 1 : 0) != 0;
 }
 
-/// The slots fall into windows of one for each lane, and the workers take the windows in turn. None
+/// The slots fall into windows, which the workers take in turn. None
 /// waits for another's completions, so no chain of fences limits a ring's rate.
 PEERLANE_DEVICE inline void work(CopyRing::Shared& ring, CopyRing::Mirror& counts,
                                  std::uint32_t worker, std::uint32_t workers,
                                  const std::uint64_t* stop) {
-  const std::uint64_t lanes = blockDim.x;
+  const std::uint64_t slots = window_slots();
   CopyRing::Mirror::Progress& own = counts.workers[worker];
   // Bytes that were moved before a stop may belong to their owners again.
   const std::uint64_t moved = gpu::load(own.copied, Order::relaxed, Scope::device);
   std::uint64_t at = gpu::load(own.done, Order::relaxed, Scope::device);
-  for (std::uint64_t window = at == 0 ? worker : (at - 1) / lanes;; window += workers) {
-    for (at = greater(at, window * lanes); at < (window + 1) * lanes;) {
+  for (std::uint64_t window = at == 0 ? worker : (at - 1) / slots;; window += workers) {
+    for (at = greater(at, window * slots); at < (window + 1) * slots;) {
       const std::uint64_t published = await_count(counts.published, at + 1, stop);
       if (published == 0) return;
-      const std::uint64_t end = at < moved ? moved : lesser(published - 1, (window + 1) * lanes);
+      const std::uint64_t end = at < moved ? moved : lesser(published - 1, (window + 1) * slots);
       const std::uint32_t first = at % CopyRing::kSlots;
       const Slot slot =
           at + threadIdx.x < end ? read_slot(ring.slots[first + threadIdx.x]) : Slot{};
@@ -182,6 +186,7 @@ __global__ void copy_for_drives(const CopyArguments arguments) {
   if (threadIdx.x == 0)
     gpu::update(*arguments.resident, gpu::Update::add, 1, Order::relaxed, Scope::system);
   if (role == 0) {
+    if (threadIdx.x != 0) return;
     return mirror(counts.published, Scope::device, arguments.stop, [&](std::uint64_t) {
       return gpu::load(ring.published, Order::acquire, Scope::system);
     });

@@ -14,7 +14,7 @@ namespace peerlane::sim {
 struct CopyRing {
   static constexpr std::uint32_t kSlots = 2048;
   static constexpr std::uint32_t kSlotBytes = 512;
-  static constexpr std::uint32_t kMostWorkers = 8;
+  static constexpr std::uint32_t kMostWorkers = 32;
 
   /// A copy between GPU memory and the slot's part of `staging`, and then a completion. Either may
   /// be absent. The completion becomes visible after the copies of this slot and all before it.
@@ -64,6 +64,8 @@ struct CopyRing {
 /// point.
 struct CopyArguments {
   static constexpr std::uint32_t kMirrors = 2;
+  /// A multiprocessor reads only some 3 GB/s of host memory, so each worker takes few slots a turn.
+  static constexpr std::uint32_t kWindow = 8;
 
   CopyRing::Shared* rings;
   CopyRing::Mirror* mirrors;

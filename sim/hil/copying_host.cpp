@@ -1,5 +1,6 @@
 #include "sim/hil/copying_host.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "drivers/errors.hpp"
@@ -10,9 +11,10 @@ namespace {
 constexpr std::chrono::seconds kStartLimit{30};
 constexpr std::size_t kWordsApart = gpu::kCacheLine / sizeof(std::uint64_t);
 
-/// Each moves some 3 GB/s on a GPU. Many drives get fewer, so that all stay resident.
+/// Many drives get fewer, so that all stay resident.
 std::uint32_t workers_for(std::uint32_t rings, std::uint32_t lanes) {
-  return lanes == 1 ? 1 : rings <= 32 ? CopyRing::kMostWorkers : 2;
+  constexpr std::uint32_t kWorkers = 256;
+  return lanes == 1 ? 1 : std::clamp(kWorkers / rings, 2U, CopyRing::kMostWorkers);
 }
 
 }  // namespace

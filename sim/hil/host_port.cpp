@@ -65,13 +65,10 @@ std::uint64_t HostPort::transit_bytes() const {
                   dma.bytes, raw(dma.address)));
 }
 
-inline std::byte* HostPort::resolve(const Dma& dma, bool& in_gpu) {
+inline std::byte* HostPort::resolve(const Dma& dma, bool& in_gpu) const {
   const std::uint64_t index = raw(dma.address) >> kRegionShift;
   const std::uint64_t offset = raw(dma.address) - (index << kRegionShift);
-  if (index >= regions_.size() || offset + dma.bytes > regions_[index].size) {
-    report_unmapped(dma);
-    return nullptr;
-  }
+  if (index >= regions_.size() || offset + dma.bytes > regions_[index].size) return nullptr;
   in_gpu = regions_[index].in_gpu;
   return regions_[index].start + offset;
 }
@@ -86,6 +83,7 @@ void HostPort::read(const Dma& dma) {
   bool in_gpu = false;
   Access& access = accesses_.take();
   access.memory = resolve(dma, in_gpu);
+  if (access.memory == nullptr) report_unmapped(dma);
   const Time asked = outbound_wire_.reserve(
       context_.now(), link_.rate.time_for(Endpoint::kRequestOverhead * divide_up(dma.bytes, 512)));
   access.due = std::max(
@@ -106,38 +104,54 @@ void HostPort::read(const Dma& dma) {
   if (writes_.empty()) released_ = filled_;
 }
 
-inline void HostPort::add_write(const Dma& dma, Time duration, Access* to_host) {
+inline HostPort::Write& HostPort::add_write(Access* to_host) {
   Write& write = spare_writes_.take();
-  write.due = outbound_wire_.reserve(context_.now(), duration);
-  write.listener = dma.listener;
   write.end_slot = to_host == nullptr ? filled_ : 0;
   write.to_host = to_host;
-  write.tag = dma.tag;
-  write.bytes = dma.bytes;
-  write.completion = dma.purpose == Dma::Purpose::completion;
+  write.data.listener = write.completion.listener = nullptr;
   writes_.push(write);
+  return write;
+}
+
+inline void HostPort::add_part(Write& write, Write::Part& part, const Dma& dma, Time duration) {
+  write.due = outbound_wire_.reserve(context_.now(), duration);
+  part.listener = dma.listener;
+  part.tag = dma.tag;
+  part.bytes = dma.bytes;
 }
 
 [[gnu::noinline]] std::span<std::byte> HostPort::prepare_host_write(const Dma& dma,
                                                                     std::byte* memory) {
+  if (memory == nullptr) report_unmapped(dma);
   Access& access = accesses_.take();
   access.memory = memory;
   access.data.resize(dma.bytes);
-  add_write(dma, wire_time(dma.bytes, Endpoint::kRequestOverhead), &access);
+  Write& write = add_write(&access);
+  add_part(write, dma.purpose == Dma::Purpose::completion ? write.completion : write.data, dma,
+           wire_time(dma.bytes, Endpoint::kRequestOverhead));
   return access.data;
 }
 
 [[gnu::noinline]] std::span<std::byte> HostPort::prepare_completion(const Dma& dma,
                                                                     std::byte* entry) {
-  nvme::Completion& completion = add_completion(entry);
-  add_write(dma, completion_time_, nullptr);
-  return std::as_writable_bytes(std::span(&completion, 1));
+  // It rides with the data in the last slot, unless that may leave already, or has one.
+  if (writes_.empty() || writes_.back().end_slot != filled_ || filled_ == released_ ||
+      writes_.back().completion.listener != nullptr) [[unlikely]] {
+    make_room(1);
+    add_slot(0);
+    add_write(nullptr);
+  }
+  add_part(writes_.back(), writes_.back().completion, dma, completion_time_);
+  CopyRing::Slot& slot = ring_.slots[(filled_ - 1) % CopyRing::kSlots];
+  slot.entry = reinterpret_cast<nvme::Completion*>(entry);
+  return std::as_writable_bytes(std::span(&slot.completion, 1));
 }
 
 [[gnu::noinline]] std::span<std::byte> HostPort::prepare_payload(const Dma& dma,
                                                                  std::byte* memory) {
   std::byte* data = add_copy(memory, dma.bytes, false);
-  add_write(dma, wire_time(dma.bytes, Endpoint::kRequestOverhead), nullptr);
+  Write& write = add_write(nullptr);
+  add_part(write, write.data, dma, wire_time(dma.bytes, Endpoint::kRequestOverhead));
   return {data, dma.bytes};
 }
 
@@ -156,40 +170,39 @@ void HostPort::send() {
       std::max(writes_.front().due, writes_served_ + kBatchTime), *this);
 }
 
+inline void HostPort::add_slot(std::uint64_t copy) {
+  const std::uint64_t later = (filled_ + kSlotsPrefetched) % CopyRing::kSlots;
+  const std::byte* staging = &ring_.staging[later * CopyRing::kSlotBytes];
+  prefetch_to_write(&ring_.slots[later]);
+#pragma GCC unroll 8
+  for (std::uint32_t line = 0; line < CopyRing::kSlotBytes; line += 64)
+    prefetch_to_write(staging + line);
+  CopyRing::Slot& slot = ring_.slots[filled_++ % CopyRing::kSlots];
+  slot.copy = copy;
+  slot.entry = nullptr;
+}
+
 inline std::byte* HostPort::add_copy(std::byte* memory, std::uint32_t bytes, bool from_gpu) {
+  if (bytes > CopyRing::kSlotBytes) return add_long_copy(memory, bytes, from_gpu);
+  make_room(1);
+  std::byte* staging = ring_.staging + filled_ % CopyRing::kSlots * CopyRing::kSlotBytes;
+  add_slot(CopyRing::Slot::describe(memory, bytes, from_gpu));
+  return staging;
+}
+
+[[gnu::noinline]] std::byte* HostPort::add_long_copy(std::byte* memory, std::uint32_t bytes,
+                                                     bool from_gpu) {
   const std::uint32_t slots = (bytes + CopyRing::kSlotBytes - 1) / CopyRing::kSlotBytes;
   // The staging of one access is contiguous, so it skips the ring's end.
   const std::uint32_t left = CopyRing::kSlots - filled_ % CopyRing::kSlots;
   make_room(slots + (left < slots ? left : 0));
-  for (std::uint32_t i = 0; left < slots && i < left; ++i)
-    ring_.slots[filled_++ % CopyRing::kSlots] = {};
+  for (std::uint32_t i = 0; left < slots && i < left; ++i) add_slot(0);
 
   std::byte* staging = ring_.staging + filled_ % CopyRing::kSlots * CopyRing::kSlotBytes;
-  for (std::uint32_t at = 0; at < bytes; at += CopyRing::kSlotBytes) {
-    const std::uint64_t later = (filled_ + kSlotsPrefetched) % CopyRing::kSlots;
-    prefetch_to_write(&ring_.slots[later]);
-#pragma GCC unroll 8
-    for (std::uint32_t line = 0; line < CopyRing::kSlotBytes; line += 64)
-      prefetch_to_write(&ring_.staging[later * CopyRing::kSlotBytes + line]);
-    CopyRing::Slot& slot = ring_.slots[filled_++ % CopyRing::kSlots];
-    slot.copy =
-        CopyRing::Slot::describe(memory + at, std::min(bytes - at, CopyRing::kSlotBytes), from_gpu);
-    slot.entry = nullptr;
-  }
+  for (std::uint32_t at = 0; at < bytes; at += CopyRing::kSlotBytes)
+    add_slot(CopyRing::Slot::describe(memory + at, std::min(bytes - at, CopyRing::kSlotBytes),
+                                      from_gpu));
   return staging;
-}
-
-inline nvme::Completion& HostPort::add_completion(std::byte* entry) {
-  // It rides with the last slot, unless that has one, may leave already, or is a read's.
-  const CopyRing::Slot& last = ring_.slots[(filled_ - 1) % CopyRing::kSlots];
-  if (filled_ == released_ || last.entry != nullptr ||
-      (last.copy & CopyRing::Slot::kFromGpu) != 0) {
-    make_room(1);
-    ring_.slots[filled_++ % CopyRing::kSlots].copy = 0;
-  }
-  CopyRing::Slot& slot = ring_.slots[(filled_ - 1) % CopyRing::kSlots];
-  slot.entry = reinterpret_cast<nvme::Completion*>(entry);
-  return slot.completion;
 }
 
 [[gnu::noinline]] void HostPort::await_room(std::uint32_t slots) {
@@ -241,16 +254,19 @@ void HostPort::serve_writes() {
   const Time now = context_.now();
   while (!writes_.empty() && writes_.front().due <= now) {
     Write& write = writes_.pop();
-    if (write.to_host != nullptr) {
-      write_to_host(*write.to_host, write.completion);
-      accesses_.give_back(*write.to_host);
-    } else if (write.completion && write.end_slot > published_) {
-      // Otherwise it has left already, in the slot of its data.
+    if (write.to_host != nullptr) [[unlikely]] {
+      write_to_host(write);
+    } else if (write.completion.listener != nullptr) {
       released_at_.add(write.due);
     }
     // Read requests that waited behind the last write leave with it.
     released_ = writes_.empty() ? filled_ : std::max(released_, write.end_slot);
-    write.listener->dma_done(write.tag, {ring_.staging, write.bytes}, true);
+    const auto tell = [&](const Write::Part& part) {
+      if (part.listener != nullptr)
+        part.listener->dma_done(part.tag, {ring_.staging, part.bytes}, true);
+    };
+    tell(write.data);
+    tell(write.completion);
     spare_writes_.give_back(write);
   }
   writes_served_ = now;
@@ -258,8 +274,11 @@ void HostPort::serve_writes() {
   if (!writes_.empty()) send();
 }
 
-void HostPort::write_to_host(const Access& access, bool completion) {
+[[gnu::noinline]] void HostPort::write_to_host(const Write& write) {
+  const Access& access = *write.to_host;
+  accesses_.give_back(*write.to_host);
   if (access.memory == nullptr) return;
+  const bool completion = write.completion.listener != nullptr;
   constexpr std::size_t kPhaseWord = offsetof(nvme::Completion, dw3);
   std::memcpy(access.memory, access.data.data(), completion ? kPhaseWord : access.data.size());
   if (!completion) return;

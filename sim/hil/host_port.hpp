@@ -61,7 +61,7 @@ class HostPort : public models::DmaPort {
   Delays copying;  ///< From then until the copy kernel was known to be done with it.
 
  private:
-  struct Region {
+  struct alignas(32) Region {
     std::byte* start;
     std::uint64_t size;
     bool in_gpu;
@@ -75,16 +75,21 @@ class HostPort : public models::DmaPort {
     std::uint64_t end_slot = 0;   ///< Zero unless it goes through the ring.
     std::vector<std::byte> data;
   };
-  /// A write that is still on the drive's link.
+  /// Data, a completion, or both in that order, still on the drive's link.
   struct Write {
+    /// Whom one part tells when it has left. Nobody, if there is no such part.
+    struct Part {
+      models::DmaListener* listener;
+      std::uint32_t tag;
+      std::uint32_t bytes;
+    };
+
     Write* next;
     models::Time due;
-    models::DmaListener* listener;
     std::uint64_t end_slot;
     Access* to_host;
-    std::uint32_t tag;
-    std::uint16_t bytes;
-    bool completion;
+    Part data;
+    Part completion;
   };
   /// Reads in the order of their modelled times, which one event serves in batches.
   struct Stream {
@@ -98,16 +103,19 @@ class HostPort : public models::DmaPort {
   static std::uint64_t first_slot_of(const Access& read) {
     return read.end_slot - divide_up(read.dma.bytes, CopyRing::kSlotBytes);
   }
-  /// Null, and a violation, when nothing is mapped there.
-  std::byte* resolve(const models::Dma& dma, bool& in_gpu);
+  /// Null when nothing is mapped there.
+  std::byte* resolve(const models::Dma& dma, bool& in_gpu) const;
   void report_unmapped(const models::Dma& dma);
   [[nodiscard]] models::Time wire_time(std::uint32_t bytes, std::uint32_t overhead) const;
-  void add_write(const models::Dma& dma, models::Time duration, Access* to_host);
+  Write& add_write(Access* to_host);
+  void add_part(Write& write, Write::Part& part, const models::Dma& dma, models::Time duration);
   std::span<std::byte> prepare_host_write(const models::Dma& dma, std::byte* memory);
   std::span<std::byte> prepare_completion(const models::Dma& dma, std::byte* entry);
   std::span<std::byte> prepare_payload(const models::Dma& dma, std::byte* memory);
   std::byte* add_copy(std::byte* memory, std::uint32_t bytes, bool from_gpu);
-  nvme::Completion& add_completion(std::byte* entry);
+  /// There is room for it.
+  void add_slot(std::uint64_t copy);
+  std::byte* add_long_copy(std::byte* memory, std::uint32_t bytes, bool from_gpu);
   void make_room(std::uint32_t slots) {
     if (filled_ + slots - done_ > CopyRing::kSlots) await_room(slots);
   }
@@ -116,7 +124,7 @@ class HostPort : public models::DmaPort {
   void schedule(Stream& stream);
   void serve(Stream& stream);
   void serve_writes();
-  static void write_to_host(const Access& access, bool completion);
+  void write_to_host(const Write& write);
 
   models::Context& context_;
   std::string name_;
