@@ -71,14 +71,14 @@ PEERLANE_DEVICE inline std::uint64_t finished(const CopyRing::Mirror& counts, st
 
 /// Moves the slots' bytes, 16 a lane. The first lanes bring one slot's `copy` each. All loads go
 /// out before the first store, since each crosses the link.
-__device__ inline void move_bytes(std::byte* staging, std::uint64_t own, std::uint32_t slots) {
+__device__ inline void move_bytes(std::byte* staging, std::uint64_t own) {
   const std::uint32_t at = threadIdx.x * sizeof(uint4);
   const auto ends = [&](std::uint64_t copy, std::uint32_t slot, bool source) {
     const bool in_gpu = ((copy & Slot::kFromGpu) != 0) == source;
     return in_gpu ? Slot::memory_of(copy) : staging + slot * CopyRing::kSlotBytes;
   };
   if (__any_sync(kAllLanes, (own | Slot::bytes_of(own)) % sizeof(uint4) != 0)) {
-    for (std::uint32_t slot = 0; slot < slots; ++slot) {
+    for (std::uint32_t slot = 0; slot < CopyArguments::kWindow; ++slot) {
       const std::uint64_t copy = __shfl_sync(kAllLanes, own, slot);
       for (std::uint32_t word = threadIdx.x; word < Slot::bytes_of(copy) / 4; word += warpSize) {
         reinterpret_cast<unsigned*>(ends(copy, slot, false))[word] =
@@ -113,7 +113,7 @@ __device__ inline Slot read_slot(const Slot& slot) {
 #else
 
 /// On a CPU, a warp is one lane, and so has one slot.
-inline void move_bytes(std::byte* staging, std::uint64_t copy, std::uint32_t /*slots*/) {
+inline void move_bytes(std::byte* staging, std::uint64_t copy) {
   if (Slot::bytes_of(copy) == 0) return;
   const bool from_gpu = (copy & Slot::kFromGpu) != 0;
   std::memcpy(from_gpu ? staging : Slot::memory_of(copy),
@@ -126,55 +126,72 @@ inline Slot read_slot(const Slot& slot) {
 
 #endif
 
-/// Waits until the other workers have moved the bytes of every earlier window. Each lane watches
-/// one. Returns false when the kernel must stop.
-PEERLANE_DEVICE inline bool await_earlier(const CopyRing::Mirror& counts, std::uint32_t workers,
-                                          std::uint64_t window, const std::uint64_t* stop) {
+/// Whether the other workers have moved the bytes of every earlier window. Each lane asks one.
+PEERLANE_DEVICE inline bool earlier_moved(const CopyRing::Mirror& counts, std::uint32_t workers,
+                                          std::uint64_t window) {
   const std::uint64_t back = threadIdx.x + 1;
   const bool moved = back >= workers || back > window ||
-                     gpu::wait(gpu::at_least(counts.workers[(window - back) % workers].copied,
-                                             (window - back + 1) * window_slots(), Scope::device),
-                               gpu::Limit{stop}) == gpu::Woken::first;
+                     gpu::load(counts.workers[(window - back) % workers].copied, Order::acquire,
+                               Scope::device) >= (window - back + 1) * window_slots();
   __syncwarp();
   return __all_sync(kAllLanes, moved ? 1 : 0) != 0;
 }
 
-/// The slots fall into windows, which the workers take in turn. None
-/// waits for another's completions, so no chain of fences limits a ring's rate.
+/// Works off one window from the slot `at` on, with a lane for each slot. The bytes of the slots
+/// below `moved` are left alone. Returns false when the kernel must stop.
+///
+/// It goes on copying while its completions wait for earlier windows. Otherwise windows that arrive
+/// in pieces would wait for each other in a chain.
+PEERLANE_DEVICE inline bool work_off(CopyRing::Shared& ring, CopyRing::Mirror& counts,
+                                     std::uint32_t workers, std::uint64_t at, std::uint64_t moved,
+                                     const std::uint64_t* stop) {
+  const std::uint64_t window = at / window_slots();
+  const std::uint64_t begin = window * window_slots();
+  const std::uint64_t end = begin + window_slots();
+  const std::uint64_t index = begin + threadIdx.x;
+  CopyRing::Mirror::Progress& own = counts.workers[window % workers];
+  Slot slot{};
+  for (std::uint64_t taken = at; at < end;) {
+    const std::uint64_t published = await_count(counts.published, at + 1, stop);
+    if (published == 0) return false;
+    if (const std::uint64_t limit = lesser(published - 1, end); limit > taken) {
+      const bool fresh = index >= taken && index < limit;
+      if (fresh) slot = read_slot(ring.slots[index % CopyRing::kSlots]);
+      move_bytes(ring.staging + begin % CopyRing::kSlots * CopyRing::kSlotBytes,
+                 fresh && index >= moved ? slot.copy : 0);
+      taken = limit;
+      __syncwarp();
+      if (threadIdx.x == 0) gpu::store(own.copied, taken, Order::release, Scope::device);
+    }
+    if (!earlier_moved(counts, workers, window)) continue;
+    if (index >= at && index < taken && slot.entry != nullptr) {
+      slot.entry->dw0 = slot.completion.dw0;
+      slot.entry->dw1 = slot.completion.dw1;
+      slot.entry->sqhd = slot.completion.sqhd;
+      slot.entry->sqid = slot.completion.sqid;
+      // Orders this warp's copies, and the earlier ones that it has acquired, before the phase tag.
+      gpu::store(slot.entry->dw3, slot.completion.dw3, Order::release, Scope::device);
+    }
+    at = taken;
+    __syncwarp();
+    if (threadIdx.x == 0) gpu::store(own.done, at, Order::release, Scope::device);
+  }
+  return true;
+}
+
+/// The slots fall into windows, which the workers take in turn.
 PEERLANE_DEVICE inline void work(CopyRing::Shared& ring, CopyRing::Mirror& counts,
                                  std::uint32_t worker, std::uint32_t workers,
                                  const std::uint64_t* stop) {
   const std::uint64_t slots = window_slots();
-  CopyRing::Mirror::Progress& own = counts.workers[worker];
   // Bytes that were moved before a stop may belong to their owners again.
-  const std::uint64_t moved = gpu::load(own.copied, Order::relaxed, Scope::device);
-  std::uint64_t at = gpu::load(own.done, Order::relaxed, Scope::device);
-  for (std::uint64_t window = at == 0 ? worker : (at - 1) / slots;; window += workers) {
-    for (at = greater(at, window * slots); at < (window + 1) * slots;) {
-      const std::uint64_t published = await_count(counts.published, at + 1, stop);
-      if (published == 0) return;
-      const std::uint64_t end = at < moved ? moved : lesser(published - 1, (window + 1) * slots);
-      const std::uint32_t first = at % CopyRing::kSlots;
-      const Slot slot =
-          at + threadIdx.x < end ? read_slot(ring.slots[first + threadIdx.x]) : Slot{};
-      if (at >= moved) move_bytes(ring.staging + first * CopyRing::kSlotBytes, slot.copy, end - at);
-      __syncwarp();
-      if (threadIdx.x == 0) gpu::store(own.copied, end, Order::release, Scope::device);
-      if (slot.entry != nullptr) {
-        slot.entry->dw0 = slot.completion.dw0;
-        slot.entry->dw1 = slot.completion.dw1;
-        slot.entry->sqhd = slot.completion.sqhd;
-        slot.entry->sqid = slot.completion.sqid;
-      }
-      if (!await_earlier(counts, workers, window, stop)) return;
-      // Orders this warp's copies, and the earlier ones that it has acquired, before the phase
-      // tags.
-      if (slot.entry != nullptr)
-        gpu::store(slot.entry->dw3, slot.completion.dw3, Order::release, Scope::device);
-      __syncwarp();
-      if (threadIdx.x == 0) gpu::store(own.done, end, Order::release, Scope::device);
-      at = end;
-    }
+  const std::uint64_t moved =
+      gpu::load(counts.workers[worker].copied, Order::relaxed, Scope::device);
+  const std::uint64_t done = gpu::load(counts.workers[worker].done, Order::relaxed, Scope::device);
+  __syncwarp();
+  for (std::uint64_t window = done == 0 ? worker : (done - 1) / slots;; window += workers) {
+    const std::uint64_t at = greater(done, window * slots);
+    if (at < (window + 1) * slots && !work_off(ring, counts, workers, at, moved, stop)) return;
   }
 }
 
