@@ -1,5 +1,7 @@
 #include "drivers/gpu/fiber.hpp"
 
+#include <sys/mman.h>
+
 #include <cstring>
 
 #include "drivers/gpu/arithmetic.hpp"
@@ -27,6 +29,8 @@ std::span<std::byte> StackPool::take() {
   const std::size_t index = taken_++ % kStacksPerSlab;
   // The first stride of a slab is spare: an overflow of the lowest stack lands there.
   if (index == 0) slabs_.push_back(reserve_pages((kStacksPerSlab + 2) * stride));
+  // One that goes on faults at its first page, before it reaches any other memory.
+  if (index == 0) mprotect(slabs_.back().get(), kPage, PROT_NONE);
   const auto edge = [&](std::size_t at) { return (at + 1) * stride + kPage - 64 * (1 + at % 29); };
   return {slabs_.back().get() + edge(index), slabs_.back().get() + edge(index + 1)};
 }

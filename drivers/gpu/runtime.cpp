@@ -54,6 +54,7 @@ void Runtime::fill(void* start, std::byte value, std::size_t bytes) {
 }
 
 void Runtime::synchronize() {
+  if (failure_) std::rethrow_exception(failure_);
   while (host_.running()) {
     host_.idle(Nanoseconds::max());
     tend_();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <map>
 
@@ -30,6 +31,8 @@ class Runtime {
   void fill(void* start, std::byte value, std::size_t bytes);
   /// Waits for all kernels. Throws DeviceError when they can never end.
   void synchronize();
+  /// As in CUDA, a launch failure lasts: every later `synchronize` throws it, with its message.
+  void keep_failure(std::exception_ptr failure) { failure_ = std::move(failure); }
 
   int last_error = 0;
 
@@ -37,6 +40,7 @@ class Runtime {
   Host& host_;
   std::function<void()> tend_;
   Runtime* outer_;
+  std::exception_ptr failure_;
   std::map<const void*, Memory> allocations_;
 };
 

@@ -73,6 +73,7 @@ inline cudaError_t cudaDeviceSynchronize() {
     Runtime::current().synchronize();
     return cudaSuccess;
   } catch (const DeviceError&) {
+    Runtime::current().keep_failure(std::current_exception());
     return remember_error(cudaErrorLaunchFailure);
   }
 }
