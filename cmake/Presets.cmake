@@ -1,6 +1,7 @@
-# Writes OUTPUT, which defines the function TABLE of sim/config/presets.hpp from the files below FOLDER.
-function(peerlane_embed_presets output table folder)
-  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${folder} ${folder}/*.toml)
+# Writes OUTPUT, which defines the function TABLE of sim/config/presets.hpp from the files below FOLDER
+# that match PATTERN.
+function(peerlane_embed_presets output table folder pattern)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${folder} ${folder}/${pattern})
   set(rows "")
   foreach(file IN LISTS files)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${folder}/${file})

@@ -1,8 +1,10 @@
 include(${PROJECT_SOURCE_DIR}/cmake/Presets.cmake)
 peerlane_embed_presets(${CMAKE_CURRENT_BINARY_DIR}/presets.cpp presets
-                       ${PROJECT_SOURCE_DIR}/models/systems)
+                       ${PROJECT_SOURCE_DIR}/models/systems *.toml)
 peerlane_embed_presets(${CMAKE_CURRENT_BINARY_DIR}/points.cpp point_files
-                       ${CMAKE_CURRENT_SOURCE_DIR}/validate/points)
+                       ${CMAKE_CURRENT_SOURCE_DIR}/validate/points *.toml)
+peerlane_embed_presets(${CMAKE_CURRENT_BINARY_DIR}/shells.cpp completion_scripts
+                       ${CMAKE_CURRENT_SOURCE_DIR}/cli/shells *peerlane*)
 
 peerlane_kernels(peerlane_load_kernels SOURCES hil/copy_kernel.cu workload/load_kernel.cu LINT_NATIVE)
 peerlane_kernels(peerlane_hw_kernels SOURCES backends/hw_doorbell.cu)
@@ -21,7 +23,7 @@ add_subdirectory(apps)
 add_subdirectory(verify)
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)
-add_executable(peerlane ${commands})
+add_executable(peerlane ${commands} ${CMAKE_CURRENT_BINARY_DIR}/shells.cpp)
 target_link_libraries(peerlane PRIVATE peerlane_sim peerlane_apps peerlane_verify CLI11::CLI11)
 peerlane_batch_by_folder(peerlane)
 # Commands only read options and call the libraries.

@@ -6,7 +6,6 @@ import signal
 import sys
 from pathlib import Path
 
-from peerlane_reports import pages, sweep
 from peerlane_reports.files import InputError, MissingError, read_result, write_whole
 
 REPORT_EXAMPLES = """examples:
@@ -21,6 +20,7 @@ SWEEP_EXAMPLES = """examples:
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="peerlane")
+    parser.add_argument("--parse-only", action="store_true", help="read the options, and stop")
     commands = parser.add_subparsers(dest="name", required=True)
 
     def command(name: str, about: str, examples: str) -> argparse.ArgumentParser:
@@ -49,6 +49,8 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def report(results: list[Path], out: Path | None) -> int:
+    from peerlane_reports import pages  # Slow to load, which help and completion need not be.
+
     page = pages.page_of({str(path): read_result(path) for path in results})
     if out is None:
         out = results[0] if results[0].is_dir() else results[0].with_suffix(".html")
@@ -63,12 +65,16 @@ def report(results: list[Path], out: Path | None) -> int:
 
 def main() -> int:
     arguments = make_parser().parse_args()
+    if arguments.parse_only:
+        return 0
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         if arguments.name == "report":
             return report(arguments.results, arguments.out)
         if arguments.sbatch and not arguments.slurm:
             raise InputError("--sbatch needs --slurm")
+        from peerlane_reports import sweep
+
         program = os.environ.get("PEERLANE_PROGRAM", "peerlane")
         plan = sweep.Sweep(program, arguments.command, arguments.vary, arguments.out)
         return plan.run(arguments.jobs, arguments.sbatch if arguments.slurm else None)

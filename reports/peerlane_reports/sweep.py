@@ -17,6 +17,7 @@ from peerlane_reports.runners import Run
 from peerlane_reports.units import METRICS
 
 MOST_RUNS = 100_000
+MOST_JOBS = 4096
 OUTPUTS = ("--json", "--out", "--junit", "--latencies", "--timeline", "--record")
 
 
@@ -101,8 +102,8 @@ class Sweep:
 
     def run(self, jobs: int | None, sbatch_options: list[str] | None) -> int:
         """Runs what has no result yet, on Slurm if it has options. Returns the exit code."""
-        if jobs is not None and jobs < 1:
-            raise InputError(f"--jobs is {jobs}; expected 1 or more")
+        if jobs is not None and not 1 <= jobs <= MOST_JOBS:
+            raise InputError(f"--jobs is {jobs}; expected 1 to {MOST_JOBS}")
         points = itertools.product(*self.grid.values())
         runs = [self.plan(dict(zip(self.grid, point, strict=True))) for point in points]
         left = [run for run in runs if not run.result.exists()]

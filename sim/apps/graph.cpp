@@ -9,6 +9,7 @@
 
 #include "drivers/errors.hpp"
 #include "drivers/gpu/arithmetic.hpp"
+#include "sim/backends/memory_budget.hpp"
 #include "traces/fields.hpp"
 #include "traces/input.hpp"
 #include "traces/text.hpp"
@@ -249,6 +250,9 @@ Graph generate_graph(std::uint64_t edges, std::uint64_t seed, bool directed) {
   if (edges == 0 || edges / 16 > kMostVertices)
     throw InputError(fmt::format("a graph of {} edges cannot be generated; expected 1 to {}", edges,
                                  16 * kMostVertices));
+  // Both ends of each edge, and at least one of them again in the lists of neighbours.
+  sim::require_memory(static_cast<double>(edges) * (directed ? 3 : 4) * sizeof(std::uint32_t),
+                      "the graph", "generate fewer edges");
   const unsigned scale = std::bit_width(greater<std::uint64_t>(edges / 16, 2)) - 1;
   const std::uint64_t mask = (std::uint64_t{1} << scale) - 1;
   // Spreads the hubs, which would otherwise be the first vertices.

@@ -2,6 +2,7 @@
 
 #include "models/core/units.hpp"
 #include "sim/apps/session.hpp"
+#include "sim/backends/memory_budget.hpp"
 
 namespace peerlane::apps {
 
@@ -13,6 +14,8 @@ sim::Result run_scan(const sim::RunOptions& run, const AppOptions& app, const Sc
                   100 * scan.selectivity, models::format_count(scan.rows)),
       scan.rows * (sizeof(std::uint32_t) + value_bytes)};
   return Session::run(run, app, plan, [&](Session& session) {
+    if (session.modelled())
+      sim::require_memory(static_cast<double>(plan.data_bytes), "the table", "lower the rows");
     cache::Storage& storage = session.storage;
     ScanArguments arguments{.keys = storage.allocate<std::uint32_t>(scan.rows, app.spread),
                             .column_count = scan.columns,

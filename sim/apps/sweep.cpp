@@ -3,6 +3,7 @@
 #include "drivers/errors.hpp"
 #include "models/core/units.hpp"
 #include "sim/apps/session.hpp"
+#include "sim/backends/memory_budget.hpp"
 
 namespace peerlane::apps {
 namespace {
@@ -44,6 +45,10 @@ sim::Result run_sweep(const sim::RunOptions& run, const AppOptions& app,
                                  models::format_size(bytes),
                                  models::format_size(sized.cache.bytes)));
   }
+  if (run.backend == "sim")
+    sim::require_memory(
+        static_cast<double>(lesser(bytes, sized.cache.bytes != 0 ? sized.cache.bytes : bytes / 8)),
+        "the cache", "lower its size or the span");
   const bool replicated = app.spread == cache::Spread::replicated;
   const Session::Plan plan{fmt::format("reading {} through a {} cache, {} in a row by each warp",
                                        models::format_size(bytes), sweep.hot ? "hot" : "cold",

@@ -213,19 +213,29 @@ void add_cache_options(Command& command, cache::Options& options, const std::str
   command.option("--cache", "SIZE", help, [&](const std::string& text) {
     options.bytes = size_between(text, 512, kMiB * kGiB);
   });
-  command.option("--line", "SIZE",
-                 fmt::format("The size of its lines, a power of two from 512 up ({}k)",
-                             options.line_bytes / kKiB),
-                 [&](const std::string& text) { options.line_bytes = models::parse_size(text); });
+  command.option(
+      "--line", "SIZE",
+      fmt::format("The size of its lines, a power of two from 512 up ({}k)",
+                  options.line_bytes / kKiB),
+      [&](const std::string& text) {
+        options.line_bytes = models::parse_size(text);
+        static_cast<void>(cache::Options{options.line_bytes, options.line_bytes}.lines());
+      });
 }
 
+// In gds_commands.cpp.
+void add_training_commands(Command& app);
+
 void add_app_commands(Command& program) {
-  Command group = program.subcommand("app", "Run an application");
+  Command group = program.subcommand("app", "Run an application",
+                                     "peerlane app bfs --generate 1M\n"
+                                     "peerlane app train --system gen5-switched");
   add_bfs(group);
   add_components(group);
   add_scan(group);
   add_kvcache(group);
   add_cache_sweep(group);
+  add_training_commands(group);
 }
 
 }  // namespace peerlane::cli

@@ -1,8 +1,30 @@
+#include <algorithm>
+
 #include "sim/backends/engines.hpp"
+#include "sim/backends/memory_budget.hpp"
 #include "sim/cli/load_options.hpp"
 #include "sim/workload/bench.hpp"
 
 namespace peerlane::cli {
+namespace {
+
+/// The least that a job's buffers hold at once in the simulator.
+double buffered_bytes(const sim::BenchOptions& job, const sim::RunOptions& run) {
+  const bool through_kernel = run.path == "gds" || run.path == "bounce";
+  std::uint64_t depth = job.depth != 0 ? job.depth : job.threads;
+  if (depth == 0)
+    depth =
+        run.path == "gpu"
+            ? sim::default_depth({.drives = static_cast<std::uint32_t>(run.machine.ssds.size())})
+            : 1;
+  if (job.threads != 0) depth = std::min<std::uint64_t>(depth, job.threads);
+  if (job.ios != 0) depth = std::min(depth, job.ios);
+  if (job.rate != 0) depth = 1;
+  const std::uint64_t each = through_kernel ? std::min(job.bs, run.machine.cufile.split) : job.bs;
+  return static_cast<double>(depth) * static_cast<double>(each);
+}
+
+}  // namespace
 
 void add_bench_command(Command& program) {
   Command command = program.subcommand(
@@ -18,16 +40,20 @@ void add_bench_command(Command& program) {
   command.heading("Load");
   models::Parameters parameters;
   declare(parameters, bench);
-  for (const models::Parameter& parameter : parameters.all())
-    command.option("--" + parameter.key, "VALUE", parameter.help, parameter.set);
+  command.options(parameters);
   add_load_options(command, load);
   add_request_options(command, load);
 
   command.action([&] {
-    const sim::Workload workload = sim::bench_workload(
-        job_file.empty() ? std::vector{bench} : sim::read_job_file(job_file, bench), load.run.seed);
-    return run_load(
-        load, [&](const sim::RunOptions& options) { return sim::run_workload(options, workload); });
+    const std::vector jobs =
+        job_file.empty() ? std::vector{bench} : sim::read_job_file(job_file, bench);
+    return run_load(load, [&](const sim::RunOptions& options) {
+      double bytes = 0;
+      for (const sim::BenchOptions& job : jobs) bytes += buffered_bytes(job, options);
+      if (options.backend == "sim")
+        sim::require_memory(bytes, "the requests in flight", "lower the depth or the request size");
+      return sim::run_workload(options, sim::bench_workload(jobs, options.seed));
+    });
   });
 }
 

@@ -4,8 +4,10 @@
 
 #include <CLI/CLI.hpp>
 #include <cstdio>
+#include <map>
 
 #include "drivers/errors.hpp"
+#include "models/core/parameters.hpp"
 #include "models/core/words.hpp"
 #include "sim/backends/run_options.hpp"
 #include "sim/cli/run_outputs.hpp"
@@ -18,6 +20,7 @@ struct ProgramState {
   std::vector<std::string> arguments;
   std::vector<std::shared_ptr<void>> kept;
   std::function<int()> action;
+  std::map<const CLI::Option*, std::function<Command::Words()>> suggestions;
 } program_state;
 
 int complain(const std::string& message, int code) {
@@ -67,11 +70,41 @@ std::vector<std::string> outputs_of(const CLI::App& command) {
   return outputs;
 }
 
+/// Declaring the options of every command would take far longer than many a run.
+bool may_be_chosen(const CLI::App& command) {
+  return command.get_parent() == nullptr ||
+         std::ranges::count(program_state.arguments, command.get_name()) != 0;
+}
+
+void show_examples(CLI::App& command, const std::string& examples) {
+  std::string footer = "Examples:";
+  for (const std::string& line : models::split(examples, '\n')) footer += "\n  " + line;
+  command.footer(footer);
+}
+
+/// The names in a range such as "near or striped", and none for a range of another kind.
+Command::Words choices_in(std::string range) {
+  const std::size_t last = range.rfind(" or ");
+  if (last == std::string::npos) return {};
+  const Command::Words names = models::split(range.replace(last, 4, ","), ',');
+  const auto is_phrase = [](const std::string& name) {
+    return name.find(' ') != std::string::npos;
+  };
+  return std::any_of(names.begin(), names.end(), is_phrase) ? Command::Words{} : names;
+}
+
 int parse_and_run(int argc, char** argv, void (*add_commands)(Command&)) {
   CLI::App app("Simulator and verification framework for GPU-direct storage", "peerlane");
   app.set_version_flag("--version", "peerlane " PEERLANE_VERSION);
   app.get_formatter()->column_width(28);
+  show_examples(app,
+                "peerlane bench --system bam --out run\n"
+                "peerlane replay day.csv --expect 'p99<200us'\n"
+                "peerlane verify --seeds 1000\n"
+                "peerlane bench --help");
   Command program(app);
+  bool parse_only = false;
+  program.flag("--parse-only", "Read the command and its options, and run nothing", parse_only);
   add_commands(program);
   try {
     app.parse(argc, argv);
@@ -80,29 +113,29 @@ int parse_and_run(int argc, char** argv, void (*add_commands)(Command&)) {
   } catch (const CLI::ParseError& error) {
     return refuse_usage(app, error);
   }
-  check_outputs(outputs_of(*chosen_command(app).first));
-  if (program_state.action) return program_state.action();
-  std::fputs(app.help().c_str(), stderr);
-  return bad_input;
+  const CLI::App& command = *chosen_command(app).first;
+  check_outputs(outputs_of(command));
+  if (!program_state.action) {
+    std::fputs(app.help().c_str(), stderr);
+    return bad_input;
+  }
+  // A command that reads its own options is given this one too.
+  return parse_only && !command.get_prefix_command() ? passed : program_state.action();
 }
 
 }  // namespace
 
 Command Command::subcommand(const std::string& name, const std::string& about,
                             const std::string& examples) {
-  for (CLI::App* existing : app_->get_subcommands({})) {
-    if (existing->get_name() == name) return Command(*existing);
-  }
   app_->require_subcommand(0, 1);
   CLI::App* added = app_->add_subcommand(name, about);
-  std::string footer;
-  for (const std::string& line : models::split(examples, '\n')) footer += "\n  " + line;
-  added->footer(footer.empty() ? "" : "Examples:" + footer);
+  show_examples(*added, examples);
   return Command(*added);
 }
 
 void Command::option(const std::string& name, const std::string& value_name,
                      const std::string& help, Handler handler) {
+  if (!may_be_chosen(*app_)) return;
   const auto handle = [name, handler = std::move(handler)](const CLI::results_t& values) {
     for (const std::string& value : values) {
       try {
@@ -124,7 +157,15 @@ void Command::option(const std::string& name, const std::string& value_name,
   option(name, value_name, help, [&value](const std::string& text) { value = text; });
 }
 
+void Command::options(const models::Parameters& parameters) {
+  for (const models::Parameter& parameter : parameters.all()) {
+    option("--" + parameter.key, "VALUE", parameter.help, parameter.set);
+    suggest(choices_in(parameter.range));
+  }
+}
+
 void Command::flag(const std::string& name, const std::string& help, bool& value) {
+  if (!may_be_chosen(*app_)) return;
   app_->add_flag_callback(
           name, [&value] { value = true; }, help)
       ->group(heading_);
@@ -132,12 +173,23 @@ void Command::flag(const std::string& name, const std::string& help, bool& value
 
 void Command::argument(const std::string& name, const std::string& help, std::string& value,
                        bool required) {
+  if (!may_be_chosen(*app_)) return;
   app_->add_option(name, value, help)->required(required)->type_name("");
 }
 
 void Command::arguments(const std::string& name, const std::string& help,
                         std::vector<std::string>& values, bool required) {
+  if (!may_be_chosen(*app_)) return;
   app_->add_option(name, values, help)->required(required)->type_name("");
+}
+
+void Command::suggest(std::function<Words()> values) {
+  if (!may_be_chosen(*app_)) return;
+  program_state.suggestions[app_->get_options().back()] = std::move(values);
+}
+
+void Command::suggest(Words values) {
+  suggest([values = std::move(values)] { return values; });
 }
 
 void Command::accept_anything() {
@@ -150,6 +202,31 @@ void Command::action(std::function<int()> run) {
   app_->callback([run = std::move(run)] {
     if (!program_state.action) program_state.action = run;
   });
+}
+
+std::string Command::name() const {
+  return app_->get_name();
+}
+
+bool Command::accepts_anything() const {
+  return app_->get_prefix_command();
+}
+
+std::vector<Command> Command::subcommands() const {
+  std::vector<Command> commands;
+  for (CLI::App* command : app_->get_subcommands({})) commands.emplace_back(*command);
+  return commands;
+}
+
+std::vector<Command::Entry> Command::entries() const {
+  std::vector<Entry> entries;
+  for (const CLI::Option* option : app_->get_options()) {
+    Entry& entry = entries.emplace_back(
+        Entry{{}, option->get_items_expected_max() != 0, program_state.suggestions[option]});
+    for (const std::string& name : option->get_lnames()) entry.names.push_back("--" + name);
+    for (const std::string& name : option->get_snames()) entry.names.push_back("-" + name);
+  }
+  return entries;
 }
 
 void Command::keep(std::shared_ptr<void> object) {

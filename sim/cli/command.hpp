@@ -9,6 +9,10 @@ namespace CLI {  // NOLINT(readability-identifier-naming)
 class App;
 }  // namespace CLI
 
+namespace peerlane::models {
+class Parameters;
+}  // namespace peerlane::models
+
 namespace peerlane::cli {
 
 enum ExitCode : int {
@@ -27,11 +31,20 @@ class Command {
  public:
   using Handler = std::function<void(const std::string& value)>;
 
+  using Words = std::vector<std::string>;
+
+  /// An option or an argument, as completion sees it.
+  struct Entry {
+    Words names;  ///< With their dashes. An argument has none.
+    bool takes_value = false;
+    std::function<Words()> values;  ///< Null unless some were suggested.
+  };
+
   explicit Command(CLI::App& app) : app_(&app) {}
 
-  /// A subcommand, or the one that already has that name. `examples` are lines for its help.
+  /// Adds a subcommand. `examples` are lines for its help.
   Command subcommand(const std::string& name, const std::string& about,
-                     const std::string& examples = "");
+                     const std::string& examples);
 
   /// Later options are listed under this heading.
   void heading(std::string title) { heading_ = std::move(title); }
@@ -40,17 +53,29 @@ class Command {
               Handler handler);
   void option(const std::string& name, const std::string& value_name, const std::string& help,
               std::string& value);
+  /// An option for each parameter, named after its key.
+  void options(const models::Parameters& parameters);
   void flag(const std::string& name, const std::string& help, bool& value);
   void argument(const std::string& name, const std::string& help, std::string& value,
                 bool required = true);
   void arguments(const std::string& name, const std::string& help, std::vector<std::string>& values,
                  bool required = true);
 
+  /// Values that completion offers for the option or argument that was added last.
+  void suggest(std::function<Words()> values);
+  void suggest(Words values);
+
   /// Leaves every argument, `--help` too, to the action.
   void accept_anything();
 
   /// What the command does once its options are read. It returns the exit code.
   void action(std::function<int()> run);
+
+  [[nodiscard]] std::string name() const;
+  [[nodiscard]] bool accepts_anything() const;
+  [[nodiscard]] std::vector<Command> subcommands() const;
+  /// Only a command that the program's arguments name has any.
+  [[nodiscard]] std::vector<Entry> entries() const;
 
   /// An object that lives as long as the program, for options to be read into.
   template <class T>

@@ -108,12 +108,15 @@ void add_drive_command(Command& program) {
   auto& options = drive.state<DriveOptions>();
   drive.action([&] { return list_drives(options); });
 
-  Command list = drive.subcommand("list", "Show each drive, and what keeps it from being bound");
+  Command list = drive.subcommand("list", "Show each drive, and what keeps it from being bound",
+                                  "peerlane drive list --json drives.json");
   list.option("--json", "FILE", "Write the list; with -, print nothing else", options.json);
   list.action([&] { return list_drives(options); });
 
   Command bind =
-      drive.subcommand("bind", "Take unused drives for --backend hw; writes nothing to them");
+      drive.subcommand("bind", "Take unused drives for --backend hw; writes nothing to them",
+                       "sudo peerlane drive bind /dev/nvme1n1\n"
+                       "sudo peerlane drive bind 0000:5e:00.0 0000:5f:00.0 --driver vfio-pci");
   bind.arguments("DRIVE", "A PCI address, a device or a serial number", options.names);
   bind.option("--driver", "NAME", "peerlane (if that module is loaded) or vfio-pci",
               [&](const std::string& text) {
@@ -121,9 +124,11 @@ void add_drive_command(Command& program) {
                 if (options.driver != hw::kVfioDriver && options.driver != hw::kModuleDriver)
                   throw InputError("expected peerlane or vfio-pci");
               });
+  bind.suggest({std::string(hw::kModuleDriver), std::string(hw::kVfioDriver)});
   bind.action([&] { return bind_named_drives(options); });
 
-  Command release = drive.subcommand("release", "Give drives back to the kernel's driver");
+  Command release = drive.subcommand("release", "Give drives back to the kernel's driver",
+                                     "sudo peerlane drive release 0000:5e:00.0");
   release.arguments("DRIVE", "A PCI address", options.names);
   release.action([&] { return release_named_drives(options); });
 }

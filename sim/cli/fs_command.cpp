@@ -29,8 +29,9 @@ void add_fs_members(Command& command, const std::string& help, fs::FormatOptions
 
 void add_image_commands(Command& group) {
   auto& given = group.state<ImageArguments>();
-  const auto add = [&](const char* name, const char* about, const std::function<void()>& run) {
-    Command command = group.subcommand(name, about);
+  const auto add = [&](const char* name, const char* about, const char* example,
+                       const std::function<void()>& run) {
+    Command command = group.subcommand(name, about, example);
     command.argument("IMAGE", "The image file", given.image);
     if (run) {
       command.action([run] {
@@ -42,6 +43,7 @@ void add_image_commands(Command& group) {
   };
 
   Command mkfs = add("mkfs", "Make an image file with an empty file system",
+                     "peerlane fs mkfs disk.img --size 1G --members 4",
                      [&] { sim::make_image(given.image, given.format, given.flag); });
   add_fs_size(mkfs, "--size", "Of the image (64M)", given.format.bytes);
   add_fs_members(mkfs, "Drives to stripe and mirror files over (1)", given.format);
@@ -50,29 +52,34 @@ void add_image_commands(Command& group) {
       [&](const std::string& text) { given.format.files = count_between(text, 1, 1 << 27); });
   mkfs.flag("--force", "Replace a file that exists", given.flag);
 
-  Command put = add("put", "Copy a file into an image", [&] {
-    sim::put_file(given.image, given.host_file, given.path,
-                  given.flag ? fs::Layout::mirrored : fs::Layout::striped);
-  });
+  Command put = add("put", "Copy a file into an image",
+                    "peerlane fs put disk.img weights.bin /models/weights.bin", [&] {
+                      sim::put_file(given.image, given.host_file, given.path,
+                                    given.flag ? fs::Layout::mirrored : fs::Layout::striped);
+                    });
   put.argument("HOSTFILE", "The file to read; - is standard input", given.host_file);
   put.argument("PATH", "Its place in the image; folders are made as needed", given.path);
   put.flag("--mirror", "Keep two copies, on different members", given.flag);
 
   Command get = add("get", "Copy a file out of an image",
+                    "peerlane fs get disk.img /models/weights.bin copy.bin",
                     [&] { sim::get_file(given.image, given.path, given.host_file); });
   get.argument("PATH", "The file in the image", given.path);
   get.argument("HOSTFILE", "The file to write; - is standard output", given.host_file);
 
-  Command ls = add("ls", "List a directory of an image",
-                   [&] { sim::list_path(given.image, given.path, given.flag); });
+  Command ls =
+      add("ls", "List a directory of an image", "peerlane fs ls disk.img /models --recursive",
+          [&] { sim::list_path(given.image, given.path, given.flag); });
   ls.argument("PATH", "A directory or file (/)", given.path, false);
   ls.flag("--recursive", "Also list all that is below", given.flag);
 
-  add("rm", "Remove a file or an empty directory from an image", [&] {
-    sim::remove_path(given.image, given.path);
-  }).argument("PATH", "What to remove", given.path);
+  add("rm", "Remove a file or an empty directory from an image",
+      "peerlane fs rm disk.img /models/weights.bin",
+      [&] { sim::remove_path(given.image, given.path); })
+      .argument("PATH", "What to remove", given.path);
 
-  Command fsck = add("fsck", "Check an image's records and every block of its files", {});
+  Command fsck = add("fsck", "Check an image's records and every block of its files",
+                     "peerlane fs fsck disk.img --repair", {});
   fsck.flag("--repair", "Finish the journal, and rewrite bad copies from good ones", given.flag);
   fsck.action([&] { return sim::check_image(given.image, given.flag) ? passed : failed; });
 }
@@ -82,6 +89,7 @@ void add_volume_options(Command& command, sim::FileSystemOptions& system) {
   command.option("--volume", "KIND",
                  "nvme, pmem, ram, or host for the host's file system in GPUfs's way (nvme)",
                  system.volume);
+  command.suggest({"nvme", "pmem", "ram", "host"});
   add_fs_size(command, "--size", "Of the volume (what the load needs)", system.format.bytes);
   add_fs_members(command, "Of the volume (the drives)", system.format);
   command.option("--layout", "KIND", "Of the files: striped or mirrored (striped)",
@@ -90,6 +98,7 @@ void add_volume_options(Command& command, sim::FileSystemOptions& system) {
                      throw InputError("expected striped or mirrored");
                    system.layout = text == "striped" ? fs::Layout::striped : fs::Layout::mirrored;
                  });
+  command.suggest({"striped", "mirrored"});
   command.option("--image", "FILE", "Mount a copy of this image", system.image);
   command.option("--save", "FILE", "Afterwards, write the volume to this image", system.save);
   command.option("--directory", "FOLDER", "For --volume host (the temporary folder)",

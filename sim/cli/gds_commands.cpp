@@ -18,8 +18,7 @@ template <class Options>
 void add_declared(Command& command, Options& options) {
   models::Parameters parameters;
   declare(parameters, options);
-  for (const models::Parameter& parameter : parameters.all())
-    command.option("--" + parameter.key, "VALUE", parameter.help, parameter.set);
+  command.options(parameters);
 }
 
 void add_training(Command command, const gds::TrainingOptions& defaults) {
@@ -45,6 +44,13 @@ void add_training(Command command, const gds::TrainingOptions& defaults) {
     state.job.registered = !state.unregistered;
     if (state.page_cache) state.load.machine.set.emplace_back("kernel.buffered=true");
     return run_load(state.load, [&](const sim::RunOptions& options) {
+      constexpr std::uint64_t kMostWorkers = 1 << 20;
+      const std::uint64_t gpus = options.machine.network.nodes * options.machine.gpus.size();
+      if (gpus * state.job.workers > kMostWorkers) {
+        throw InputError(
+            fmt::format("--workers is {} for each of {} GPUs; expected at most {} in all",
+                        state.job.workers, gpus, kMostWorkers));
+      }
       return gds::run_training(options, state.job);
     });
   });
@@ -66,6 +72,7 @@ void add_gdsio(Command& program) {
                   std::chrono::microseconds(1), std::chrono::hours(24));
   command.option("--time", "TIME", "The most to simulate (250ms)", parameters.all().front().set);
   add_declared(command, settings.placement);
+  load.path_rule = "as the job's transfer type says";
   add_load_options(command, load);
   command.action([&] {
     const std::vector<gds::GdsioJob> jobs = gds::parse_gdsio(arguments);
@@ -124,6 +131,7 @@ void add_run(Command& program) {
                     {"auto", "real", "stand-in"});
   command.option("--cuda", "NAME", "real or stand-in (real, if there is a GPU)",
                  parameters.all().front().set);
+  command.suggest({"auto", "real", "stand-in"});
   add_declared(command, state.placement);
   add_load_options(command, state.load);
   command.action([&state] {
@@ -143,8 +151,7 @@ void add_run(Command& program) {
 
 }  // namespace
 
-void add_gds_commands(Command& program) {
-  Command app = program.subcommand("app", "Run an application");
+void add_training_commands(Command& app) {
   add_training(
       app.subcommand(
           "train", "A data loader, compute steps and checkpoints, over several GPUs",
@@ -154,6 +161,9 @@ void add_gds_commands(Command& program) {
   add_training(app.subcommand("checkpoint", "Every GPU writes its share of a checkpoint",
                               "peerlane app checkpoint --system gen5-switched --size 1G"),
                {.compute = {}, .steps = 2, .checkpoint = {.every = 1}, .only_checkpoints = true});
+}
+
+void add_gds_commands(Command& program) {
   add_gdsio(program);
   add_run(program);
 }

@@ -40,6 +40,7 @@ void add_hardware_options(Command& command, LoadOptions& options) {
   command.option("--memory", "NAME",
                  "For hw: where queues and buffers lie: gpu, host or udmabuf (gpu if it can be)",
                  [&](const std::string& text) { hardware.memory = read_memory(text); });
+  command.suggest({"gpu", "host", "udmabuf"});
   command.option("--file", "PATH", "For file: the file to use or create; several are striped",
                  [&](const std::string& text) { hardware.files.push_back(text); });
   command.option("--fill-size", "SIZE",

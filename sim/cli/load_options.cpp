@@ -12,6 +12,8 @@
 #include "sim/cli/hardware_options.hpp"
 #include "sim/cli/rtl_options.hpp"
 #include "sim/cli/terminal.hpp"
+#include "sim/config/presets.hpp"
+#include "sim/config/tables.hpp"
 #include "sim/results/expectations.hpp"
 #include "sim/results/json.hpp"
 #include "sim/results/output_file.hpp"
@@ -54,6 +56,14 @@ std::string default_path(const std::string& backend) {
 
 }  // namespace
 
+Command::Words preset_names(std::string_view folder) {
+  Command::Words names;
+  for (const sim::Preset& preset : sim::presets()) {
+    if (preset.folder == folder) names.emplace_back(preset.name);
+  }
+  return names;
+}
+
 std::uint32_t count_between(const std::string& text, std::uint32_t least, std::uint32_t most) {
   const std::uint64_t count = models::parse_count(text);
   if (count < least || count > most)
@@ -65,17 +75,25 @@ void add_machine_options(Command& command, sim::MachineRequest& machine) {
   command.heading("Machine");
   command.option("--system", "NAME|FILE",
                  "A preset or a machine file (default); see 'peerlane systems'", machine.system);
+  command.suggest(preset_names(""));
   command.option("--set", "KEY=VALUE", "Change a parameter, such as ssd.lanes=2; may be repeated",
                  [&](const std::string& text) { machine.set.push_back(text); });
+  command.suggest([] {
+    Command::Words keys = sim::parameter_keys();
+    for (std::string& key : keys) key += '=';
+    return keys;
+  });
   command.option("--ssds", "N", "Use the first N drives; with --ssd, have N",
                  [&](const std::string& text) { machine.ssds = count_between(text, 1, 256); });
   command.option("--ssd", "NAME|FILE", "Put this part in every drive's place", machine.ssd);
+  command.suggest(preset_names("ssd"));
   command.option(
       "--nodes", "N", "Machines that share one remote store (network.nodes)",
       [&](const std::string& text) {
         machine.set.push_back(fmt::format("network.nodes={}", count_between(text, 1, 256)));
       });
   command.option("--gpu", "NAME|FILE", "Put this part in every GPU's place", machine.gpu);
+  command.suggest(preset_names("gpu"));
   command.option("--gpus", "N", "Have N GPUs, which share the drives",
                  [&](const std::string& text) { machine.gpus = count_between(text, 1, 64); });
 }
@@ -101,10 +119,16 @@ void add_load_options(Command& command, LoadOptions& options) {
     if (std::count(paths.begin(), paths.end(), engine.path) == 0) paths.emplace_back(engine.path);
   }
   command.heading("Run");
-  command.option("--backend", "NAME", "Where it runs: " + models::alternatives(backends) + " (sim)",
+  command.option("--backend", "NAME",
+                 fmt::format("Where it runs: {} ({})", models::alternatives(backends),
+                             options.run.backend.empty() ? "required" : options.run.backend),
                  options.run.backend);
-  command.option("--path", "NAME", "How data moves: " + models::alternatives(paths) + " (gpu)",
+  command.suggest(backends);
+  command.option("--path", "NAME",
+                 fmt::format("How data moves: {} ({})", models::alternatives(paths),
+                             options.run.path.empty() ? options.path_rule : options.run.path),
                  options.run.path);
+  command.suggest(paths);
   command.option("--seed", "N", "For every random choice (1)",
                  [&](const std::string& text) { options.run.seed = models::parse_count(text); });
   add_rtl_options(command, options.run.rtl);

@@ -12,6 +12,8 @@ struct LoadOptions {
   sim::MachineRequest machine;
   sim::RunOptions run{.path =
                           ""};  ///< Without its machine. An empty path is the back end's default.
+  /// What an empty path comes to, for the help.
+  std::string path_rule = "gpu; bounce for file, gds for remote storage";
   std::uint64_t region_offset = 0;
   std::uint64_t region_length = 0;
   std::string json;
@@ -20,6 +22,9 @@ struct LoadOptions {
   std::string record;
   std::vector<std::string> expect;
 };
+
+/// The built-in machines, or the parts of a folder such as "ssd".
+Command::Words preset_names(std::string_view folder);
 
 void add_machine_options(Command& command, sim::MachineRequest& machine);
 /// Those, and the back end, the seed and the outputs.

@@ -18,6 +18,7 @@ void add_drive_command(Command& program);
 void add_trace_command(Command& program);
 void add_fs_command(Command& program);
 void add_report_commands(Command& program);
+void add_completion_command(Command& program);
 
 }  // namespace peerlane::cli
 
@@ -39,5 +40,6 @@ int main(int argc, char** argv) {
     add_trace_command(program);
     add_fs_command(program);
     add_report_commands(program);
+    add_completion_command(program);
   });
 }

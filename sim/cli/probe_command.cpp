@@ -20,7 +20,9 @@ int run_probe(const LoadOptions& options, const std::string& description,
 
 void add_probe_command(Command& program) {
   Command group =
-      program.subcommand("probe", "Measure a simulated GPU and its links, without drives");
+      program.subcommand("probe", "Measure a simulated GPU and its links, without drives",
+                         "peerlane probe link --system hopper --bs 1M\n"
+                         "peerlane probe operations --gpu h100");
   Command link = group.subcommand("link", "Move blocks between the first GPU and another memory",
                                   "peerlane probe link --system hopper --bs 1M\n"
                                   "peerlane probe link --gpus 4 --rw write --to all --span 16M");
@@ -29,8 +31,7 @@ void add_probe_command(Command& program) {
   link.heading("Load");
   models::Parameters parameters;
   declare(parameters, load);
-  for (const models::Parameter& parameter : parameters.all())
-    link.option("--" + parameter.key, "VALUE", parameter.help, parameter.set);
+  link.options(parameters);
   add_load_options(link, options);
   link.action([&] {
     return run_probe(options,
@@ -41,7 +42,8 @@ void add_probe_command(Command& program) {
                      });
   });
 
-  Command operations = group.subcommand("operations", "Time a kernel's loads, atomics and fences");
+  Command operations = group.subcommand("operations", "Time a kernel's loads, atomics and fences",
+                                        "peerlane probe operations --gpu h100");
   add_load_options(operations, options);
   operations.action(
       [&] { return run_probe(options, "a kernel's operations", sim::probe_operations); });

@@ -13,7 +13,7 @@ void add_report_commands(Command& program) {
   for (const auto& [name, about] :
        {std::pair{"report", "Draw result files as one HTML page"},
         {"sweep", "Run a command over a grid of parameters, on all cores or on Slurm"}}) {
-    Command command = program.subcommand(name, about);
+    Command command = program.subcommand(name, about, "");  // Its help is the package's.
     command.accept_anything();
     command.action([]() -> int {
       std::vector<std::string> words = reports_command(program_arguments());

@@ -29,6 +29,7 @@ void add_rtl_options(Command& command, rtl::Options& options) {
              throw InputError("expected queue_engine or switch_port");
            options.only = text;
          });
+  command.suggest({"queue_engine", "switch_port"});
   refine("--rtl-block", "FILE", "Your own block, as peerlane_rtl_block builds it; one of each role",
          [&](const std::string& text) { options.blocks.push_back(text); });
   refine("--rtl-plusarg", "NAME=VALUE", "For the blocks' $value$plusargs; may be repeated",

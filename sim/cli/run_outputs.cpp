@@ -104,6 +104,7 @@ std::vector<std::string> reports_command(const std::vector<std::string>& argumen
                                      "PYTHONPATH=" + packages.string(),
                                      python,
                                      "-P",
+                                     "-B",
                                      "-m",
                                      "peerlane_reports"};
     command.insert(command.end(), arguments.begin(), arguments.end());

@@ -50,6 +50,7 @@ void add_systems_command(Command& program) {
   auto& options = command.state<SystemsOptions>();
   command.argument("SYSTEM", "A preset or a machine file, to check and print with every parameter",
                    options.name, false);
+  command.suggest(preset_names(""));
   command.flag("--parameters", "Describe every parameter", options.parameters);
   command.option("--json", "FILE", "Write the list of presets; with -, print nothing else",
                  options.json);

@@ -243,6 +243,7 @@ void add_trace_convert_command(Command& parent) {
     convert.to_fio = name == "fio" || name == "fio-log";
     if (!convert.to_fio && name != "csv") throw InputError("expected csv or fio");
   });
+  command.suggest({"csv", "fio"});
   command.option("--target", "PATH", "The one file or drive that a fio log names (peerlane.img)",
                  convert.target.path);
   command.option(
@@ -255,7 +256,9 @@ void add_trace_convert_command(Command& parent) {
 }  // namespace
 
 void add_trace_command(Command& program) {
-  Command command = program.subcommand("trace", "Describe or convert a trace");
+  Command command = program.subcommand("trace", "Describe or convert a trace",
+                                       "peerlane trace info day.csv\n"
+                                       "peerlane trace convert disk.blktrace.* -o disk.csv");
   add_trace_info_command(command);
   add_trace_convert_command(command);
   command.action([]() -> int { throw InputError("expected 'trace info' or 'trace convert'"); });

@@ -9,6 +9,7 @@ void add_trace_options(Command& command, traces::ReadOptions& read) {
   command.option("--format", "NAME",
                  "Detected from the content, or " + models::alternatives(traces::format_names()),
                  read.format);
+  command.suggest(traces::format_names());
   command.option(
       "--columns", "MAP",
       "A table's columns by name or number, as in time=ts,operation=2,offset=lba,length=size",
@@ -19,6 +20,7 @@ void add_trace_options(Command& command, traces::ReadOptions& read) {
   command.option("--offset-unit", "UNIT", "bytes, sectors or a size", read.offset_unit);
   command.option("--length-unit", "UNIT", "bytes, sectors or a size", read.length_unit);
   command.option("--events", "KIND", "Of blktrace: queue, dispatch or complete", read.events);
+  command.suggest({"queue", "dispatch", "complete"});
   command.option("--job-option", "KEY=VALUE", "Set in every job of a fio job file; may be repeated",
                  [&](const std::string& text) { read.job_options.push_back(text); });
 }

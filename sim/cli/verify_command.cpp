@@ -118,6 +118,11 @@ void add_verify_command(Command& program) {
   command.option(
       "--scenario", "NAME", "Run only this one; may be repeated",
       [&](const std::string& text) { campaign.scenarios.push_back(&sim::find_scenario(text)); });
+  command.suggest([] {
+    Command::Words names;
+    for (const sim::Scenario& scenario : sim::scenarios()) names.emplace_back(scenario.name);
+    return names;
+  });
   command.flag("--list", "List the scenarios", options.list);
   command.option("--jobs", "N", "Processes (one for each core)",
                  [&](const std::string& text) { campaign.jobs = count_between(text, 1, 512); });

@@ -80,6 +80,21 @@ std::string machine_file_text(const MachineConfig& machine) {
   return text;
 }
 
+std::vector<std::string> parameter_keys() {
+  std::set<std::string> keys;
+  for (const TableKind& kind : table_kinds()) {
+    if (kind.counted()) keys.insert(fmt::format("{}.count", kind.name));
+    for (const models::MediaKind& media : models::media_kinds()) {
+      MachineConfig scratch;
+      models::Parameters parameters;
+      kind.add(scratch, kind.name, media.name, parameters);
+      for (const models::Parameter& one : parameters.all())
+        keys.insert(fmt::format("{}.{}", kind.name, one.key));
+    }
+  }
+  return {keys.begin(), keys.end()};
+}
+
 std::string parameter_reference() {
   constexpr const char* kHead =
       "| key | default | range | source | meaning |\n|---|---|---|---|---|\n";

@@ -15,5 +15,7 @@ struct Preset {
 std::span<const Preset> presets();
 /// The files of sim/validate/points, one for each rig.
 std::span<const Preset> point_files();
+/// The files of sim/cli/shells, each in the folder of its shell. Only the program has these.
+std::span<const Preset> completion_scripts();
 
 }  // namespace peerlane::sim

@@ -24,6 +24,9 @@ struct TableKind {
 
 const std::vector<TableKind>& table_kinds();
 
+/// The key of every parameter, such as "ssd.lanes", sorted.
+std::vector<std::string> parameter_keys();
+
 /// Refuses what no single setting shows, and puts parent switches first.
 void check_machine(MachineConfig& machine);
 

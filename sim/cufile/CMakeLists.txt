@@ -46,6 +46,7 @@ foreach(version 11.0 12 13)
     "libcudart.so.${version} { global: cuda*; __cuda*; local: *; };"
     $<TARGET_OBJECTS:peerlane_cudart>)
   target_link_libraries(peerlane_libcudart${version} PRIVATE peerlane_libcuda)
+  set_target_properties(peerlane_libcudart${version} PROPERTIES INSTALL_RPATH $ORIGIN/..)
 endforeach()
 
 add_dependencies(peerlane peerlane_preloads)

@@ -4,6 +4,7 @@
 
 #include "models/core/units.hpp"
 #include "sim/backends/engines.hpp"
+#include "sim/backends/memory_budget.hpp"
 #include "sim/fs/loads.hpp"
 
 namespace peerlane::sim {
@@ -162,6 +163,9 @@ Result bench_files(const RunOptions& options, const FileSystemOptions& system,
       .records = 3 * bench.files + 16 * bench.threads,
       .arena_bytes = greater(bench.large_bytes, bench.files * bench.small_bytes),
       .slots = bench.threads + 1};
+  if (options.backend == "sim")
+    require_memory(static_cast<double>(needs.data_bytes + needs.arena_bytes),
+                   "the files and their buffers", "use fewer or smaller files");
   const std::string description =
       fmt::format("one file of {} and {} of {} in {}, from {} threads",
                   models::format_size(bench.large_bytes), models::format_count(bench.files),
