@@ -9,6 +9,9 @@ set(PEERLANE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as thread 
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+elseif(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  # The build type is the parent project's to set, but nobody wants a slow simulator by default.
+  string(PREPEND CMAKE_CXX_FLAGS "-O2 ")
 endif()
 
 include(cmake/Dependencies.cmake)
@@ -23,8 +26,15 @@ add_subdirectory(sim)
 add_subdirectory(sim/cufile)
 add_subdirectory(sim/doctor)
 
+include(cmake/Sdk.cmake)
+peerlane_offer(INCLUDE_DIR ${PROJECT_SOURCE_DIR}
+  SIMULATOR $<LINK_ONLY:peerlane_verify>
+  DRIVERS $<LINK_ONLY:peerlane_cache> $<LINK_ONLY:peerlane_hw>)
+add_executable(peerlane::peerlane ALIAS peerlane)
+
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/Install.cmake)
+  include(cmake/Package.cmake)
 endif()
 
 if(PEERLANE_TESTS)

@@ -1,6 +1,6 @@
 # Finds the libraries. tools/packages.txt names the Debian and Ubuntu packages that hold them.
-# The installed package lists those that other folders find too.
-set(CMAKE_FIND_PACKAGE_TARGETS_GLOBAL ON)
+# The installed package lists those that other folders find too. A parent project sees none.
+set(CMAKE_FIND_PACKAGE_TARGETS_GLOBAL ${PROJECT_IS_TOP_LEVEL})
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)

@@ -1,11 +1,11 @@
-# Installs the program, the libraries, their headers and the CMake package.
+# Installs the program and what it loads, and the SDK: libraries, headers and the CMake package.
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-# Installs the static libraries that the targets after `result` need, and sets `result` to their
-# link line. It names the system's libraries as they were found here, so users need not find them.
-function(peerlane_install_closure result)
-  set(pending ${ARGN})
+# Installs the static libraries that `target` needs, and sets `result` to their link line.
+# It names the system's libraries as they were found here, so users need not find them.
+function(peerlane_install_closure result target)
+  set(pending ${target})
   set(seen "")
   set(own "")
   set(system "")
@@ -29,12 +29,18 @@ function(peerlane_install_closure result)
       if(links)
         list(APPEND pending ${links})
       endif()
-      if(imported AND NOT type STREQUAL INTERFACE_LIBRARY)
+      if(item STREQUAL CUDA::cudart_static)
+        # The user's machine may have no CUDA.
+        get_target_property(location ${item} LOCATION)
+        file(REAL_PATH ${location} location)
+        install(FILES ${location} DESTINATION ${CMAKE_INSTALL_LIBDIR}/peerlane COMPONENT sdk)
+        list(APPEND own "\"\${cudart}\"")
+      elseif(imported AND NOT type STREQUAL INTERFACE_LIBRARY)
         get_target_property(location ${item} LOCATION)
         list(APPEND system ${location})
       elseif(type STREQUAL STATIC_LIBRARY)
         install(TARGETS ${item} ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR}/peerlane COMPONENT sdk)
-        list(APPEND own "\"\${peerlane_libraries}/lib${item}.a\"")
+        list(APPEND own "\"\${libraries}/lib${item}.a\"")
       endif()
     endif()
   endwhile()
@@ -44,8 +50,8 @@ function(peerlane_install_closure result)
   set(${result} "-Wl,--start-group ${own} -Wl,--end-group ${system}" PARENT_SCOPE)
 endfunction()
 
-peerlane_install_closure(simulator_links peerlane_verify)
-peerlane_install_closure(drivers_links peerlane_cache peerlane_hw)
+peerlane_install_closure(simulator_links peerlane::simulator)
+peerlane_install_closure(drivers_links peerlane::drivers)
 # Whoever has built the program can install.
 add_dependencies(peerlane peerlane_hw)
 
@@ -54,10 +60,41 @@ file(RELATIVE_PATH to_prefix /${package} /)
 configure_file(cmake/peerlane-config.cmake.in peerlane-config.cmake @ONLY)
 write_basic_package_version_file(peerlane-config-version.cmake COMPATIBILITY SameMinorVersion)
 
-install(TARGETS peerlane COMPONENT program)
-install(DIRECTORY drivers models rtl sim traces DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/peerlane
-        COMPONENT sdk FILES_MATCHING REGEX "\\.h(pp)?$|/atomic$")
-install(FILES cmake/Checking.cmake cmake/Cuda.cmake cmake/RewriteKernel.cmake cmake/UserKernels.cmake
-              ${PROJECT_BINARY_DIR}/peerlane-config.cmake ${PROJECT_BINARY_DIR}/peerlane-config-version.cmake
+# The program finds lib/peerlane and share/peerlane from its own place, so those names are fixed.
+install(TARGETS peerlane DESTINATION bin COMPONENT program)
+get_target_property(preloads peerlane_preloads MANUALLY_ADDED_DEPENDENCIES)
+foreach(preload IN LISTS preloads)
+  get_target_property(folder ${preload} LIBRARY_OUTPUT_DIRECTORY)
+  cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_BINARY_DIR})
+  install(TARGETS ${preload} DESTINATION ${folder} COMPONENT program)
+endforeach()
+install(DIRECTORY reports/peerlane_reports DESTINATION share/peerlane/python COMPONENT program
+        PATTERN __pycache__ EXCLUDE)
+
+set(data ${CMAKE_INSTALL_DATADIR})
+install(FILES sim/cli/shells/bash/peerlane
+        DESTINATION ${data}/bash-completion/completions COMPONENT program)
+install(FILES sim/cli/shells/zsh/_peerlane
+        DESTINATION ${data}/zsh/vendor-completions COMPONENT program)
+install(FILES sim/cli/shells/fish/peerlane.fish
+        DESTINATION ${data}/fish/vendor_completions.d COMPONENT program)
+install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT program)
+install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT program)
+
+# What the manual names by its path in a checkout has the same path below share/peerlane.
+install(DIRECTORY traces/samples DESTINATION share/peerlane/traces COMPONENT program)
+install(DIRECTORY drivers/hw/module DESTINATION share/peerlane/drivers/hw COMPONENT program
+        FILES_MATCHING REGEX "/(Makefile|[a-z_]+\\.[ch])$")
+install(DIRECTORY examples DESTINATION share/peerlane COMPONENT sdk PATTERN build EXCLUDE)
+install(DIRECTORY rtl/example DESTINATION share/peerlane/rtl COMPONENT sdk)
+
+# The headers keep their places too, so their folder serves as PEERLANE_ROOT for an RTL block.
+set(headers ${CMAKE_INSTALL_INCLUDEDIR}/peerlane)
+install(DIRECTORY drivers models rtl sim traces DESTINATION ${headers} COMPONENT sdk
+        FILES_MATCHING REGEX "\\.(h|hpp|sv|f)$|/atomic$|/verilator/runtime\\.cpp$"
+        REGEX "/rtl/example$" EXCLUDE)
+install(FILES cmake/Rtl.cmake cmake/Verilate.cmake DESTINATION ${headers}/cmake COMPONENT sdk)
+install(FILES cmake/Checking.cmake cmake/Cuda.cmake cmake/RewriteKernel.cmake cmake/Sdk.cmake
+              cmake/UserKernels.cmake ${PROJECT_BINARY_DIR}/peerlane-config.cmake
+              ${PROJECT_BINARY_DIR}/peerlane-config-version.cmake
         DESTINATION ${package} COMPONENT sdk)
-install(DIRECTORY examples DESTINATION ${CMAKE_INSTALL_DATADIR}/peerlane COMPONENT sdk)

@@ -2,6 +2,17 @@
 include(${CMAKE_CURRENT_LIST_DIR}/Cuda.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/Checking.cmake)
 
+peerlane_use_cuda(peerlane_options)
+if(PEERLANE_HAS_CUDA)
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
+  # CMake 3.25.1 does not know that nvcc has C++20.
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA_STANDARD 20)
+  target_compile_options(peerlane_options INTERFACE
+    "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${PEERLANE_WERROR}>>:-Werror=all-warnings>")
+endif()
+
 # Compiles the sources for a CPU, as the objects of the target NAME_BUILD.
 function(peerlane_cpu_kernels name build sources libraries)
   set(wrappers "")

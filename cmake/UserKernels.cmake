@@ -3,7 +3,15 @@
 # Builds CUDA sources into the library NAME for the simulator, with every load and store checked,
 # and, where nvcc is present, into NAME_gpu for a GPU. Headers that declare __shared__ variables or
 # launch kernels belong among the SOURCES. The simulator's build defines PEERLANE_BUILD_SIM.
-function(peerlane_add_kernels name)
+macro(peerlane_add_kernels)
+  # After FetchContent, only Peerlane's own folders know the language. No function can enable it.
+  if(PEERLANE_HAS_CUDA AND NOT CMAKE_CUDA_COMPILER_LOADED)
+    enable_language(CUDA)
+  endif()
+  peerlane_declare_user_kernels(${ARGV})
+endmacro()
+
+function(peerlane_declare_user_kernels name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES")
   if(NOT arg_SOURCES OR arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "Expected peerlane_add_kernels(${name} SOURCES file...)")
@@ -33,12 +41,20 @@ function(peerlane_add_kernels name)
   # Kernels view the same payload through several types, as they may under nvcc.
   target_compile_options(${name} PRIVATE -fno-strict-aliasing -Wno-unknown-pragmas
                          "SHELL:-include cuda_runtime.h")
+  # A local array too large for its fiber's stack then covers the canary, however little is used.
+  target_compile_options(${name} PRIVATE -ftrivial-auto-var-init=pattern -fstack-clash-protection)
   target_link_libraries(${name} PUBLIC peerlane::simulator)
   set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)
 
   if(PEERLANE_HAS_CUDA)
     add_library(${name}_gpu STATIC ${kernels})
     set_source_files_properties(${kernels} PROPERTIES LANGUAGE CUDA)
+    # CMake 3.25.1 does not know that nvcc has C++20.
+    set_property(TARGET ${name}_gpu PROPERTY CUDA_STANDARD)
+    target_compile_options(${name}_gpu PRIVATE -std=c++20)
+    if(PEERLANE_GENCODE)
+      set_target_properties(${name}_gpu PROPERTIES CUDA_ARCHITECTURES OFF)
+    endif()
     target_compile_definitions(${name}_gpu PRIVATE PEERLANE_CUDA_ONLY)
     target_include_directories(${name}_gpu PUBLIC ${folders})
     target_link_libraries(${name}_gpu PUBLIC peerlane::drivers)

@@ -1,16 +1,15 @@
 # These kernels are built as a user's would be.
-set(PEERLANE_INCLUDE_DIR ${PROJECT_SOURCE_DIR})
-add_library(peerlane::simulator ALIAS peerlane_verify)
-add_library(peerlane::drivers ALIAS peerlane_drivers)
-include(${PROJECT_SOURCE_DIR}/cmake/UserKernels.cmake)
 block()
   set(PEERLANE_HAS_CUDA OFF)
-  peerlane_add_kernels(verify_test_kernels SOURCES kernels.cu own_queue.cu)
+  peerlane_add_kernels(verify_test_kernels SOURCES kernels.cu overflow.cu own_queue.cu)
 endblock()
 target_compile_options(verify_test_kernels PRIVATE -O1)
+# The project's own warnings and sanitizers apply here, to its headers too.
+set_target_properties(peerlane::simulator PROPERTIES SYSTEM OFF)
+target_link_libraries(verify_test_kernels PUBLIC peerlane_verify)
 
 peerlane_test(verify_test
-  SOURCES campaign_test.cpp controller_rules_test.cpp kernels_test.cpp litmus_test.cpp
+  SOURCES campaign_test.cpp controller_rules_test.cpp kernels_test.cpp litmus_test.cpp overflow_test.cpp
   LIBRARIES verify_test_kernels peerlane_test_support)
 
 if(NOT PEERLANE_SANITIZE)
