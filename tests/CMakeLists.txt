@@ -29,12 +29,28 @@ function(peerlane_test name)
     PROPERTIES LABELS ${arg_LABEL} TIMEOUT 600 ENVIRONMENT RC_PARAMS=seed=1)
 endfunction()
 
+# peerlane_pytests(GROUP LABEL label FILES name...)
+#
+# Declares the test GROUP.name for each test_name.py. `./dev test` makes the environment.
+function(peerlane_pytests group)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "FILES")
+  foreach(name IN LISTS arg_FILES)
+    add_test(NAME ${group}.${name}
+             COMMAND ${PROJECT_SOURCE_DIR}/.venv/bin/python -m pytest -q -rs test_${name}.py
+             WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+    set_tests_properties(${group}.${name} PROPERTIES LABELS ${arg_LABEL} TIMEOUT 600
+      SKIP_RETURN_CODE 77 ENVIRONMENT PEERLANE_PROGRAM=$<TARGET_FILE:peerlane>)
+  endforeach()
+endfunction()
+
 add_subdirectory(support)
 add_subdirectory(models)
 add_subdirectory(sim/hil)
 add_subdirectory(rtl)
 add_subdirectory(traces)
 add_subdirectory(reports)
+add_subdirectory(cli)
+add_subdirectory(install)
 add_subdirectory(fabric)
 add_subdirectory(media)
 add_subdirectory(sim/gds)

@@ -1,0 +1,1 @@
+peerlane_pytests(Commands LABEL unit FILES help limits)
