@@ -14,9 +14,9 @@ std::string overflow_in_machine(Overflow how, unsigned thread, const std::string
 }
 
 TEST(StackOverflow, IsReportedThoughTheArrayIsBarelyUsed) {
-  EXPECT_THAT(overflow_in_machine(Overflow::large_array, 9),
-              testing::HasSubstr("thread 9 overflowed its stack of 32768 bytes"));
-  EXPECT_EQ(overflow_in_machine(Overflow::large_array, 9, "128KiB"), "");
+  EXPECT_THAT(overflow_in_machine(Overflow::large_array, 0),
+              testing::HasSubstr("thread 0 overflowed its stack of 32768 bytes"));
+  EXPECT_EQ(overflow_in_machine(Overflow::large_array, 0, "128KiB"), "");
 }
 
 TEST(StackOverflow, EndsTheProgramWithAMessageWhenItRunsAway) {
