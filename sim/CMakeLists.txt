@@ -37,5 +37,5 @@ set_source_files_properties(cli/command.cpp
 set_source_files_properties(gds/checker.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_DEFINITIONS PEERLANE_BUILD_NATIVE)
 add_subdirectory(fs)
-set_source_files_properties(cli/run_outputs.cpp
+set_source_files_properties(cli/reports_package.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_DEFINITIONS PEERLANE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

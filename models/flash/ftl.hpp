@@ -43,7 +43,6 @@ class Ftl {
   [[nodiscard]] const FlashGeometry& geometry() const { return geometry_; }
   /// Whether no slot has been written yet.
   [[nodiscard]] bool untouched() const { return untouched_; }
-  [[nodiscard]] std::uint64_t free_superblocks() const { return free_.size(); }
 
   /// The slot that the map gives for a page.
   [[nodiscard]] Copy locate(std::uint64_t page) const;

@@ -24,19 +24,39 @@ void Spin::saw(const void* word, unsigned size, std::uint64_t value, gpu::Scope 
   since_ = now;
 }
 
+/// A counter moves by the same step in two turns of different length, which no time does.
+__attribute__((no_sanitize("address"))) bool Spin::counts_turns(const std::uint64_t* stack,
+                                                                std::size_t words, Time now) {
+  if (!turns_) turns_ = std::make_unique<Turns>();
+  Turns& turns = *turns_;
+  const bool first = turns.since != since_ || turns.words.size() != words;
+  if (first) turns = {.since = since_, .words = std::vector<Turns::Word>(words)};
+  const Time length = now - std::exchange(turns.began, now);
+  const bool uneven = std::chrono::abs(length - std::exchange(turns.length, length)) > 2ns;
+  for (std::size_t i = 0; i < words; ++i) {
+    Turns::Word& word = turns.words[i];
+    const std::uint64_t step = first ? 0 : stack[i] - word.value;
+    turns.counted = turns.counted || (uneven && step != 0 && step == word.step);
+    word = {stack[i], step};
+  }
+  return turns.counted;
+}
+
 __attribute__((no_sanitize("address"))) void Spin::consider(Thread& thread,
                                                             const std::byte* stack) {
   constexpr std::uint32_t kShare = 16;
+  const auto* bottom = reinterpret_cast<const std::uint64_t*>(stack);
+  const auto* top = reinterpret_cast<const std::uint64_t*>(thread.fiber.stack_top());
   gpu::Limit limit;
   if (timed_) {
-    if (repeats_ < kShare) return;
+    if (repeats_ + 1 < kShare || counts_turns(bottom, top - bottom, thread.clock) ||
+        repeats_ < kShare)
+      return;
     limit.deadline =
         std::chrono::ceil<Nanoseconds>(thread.clock + (thread.clock - since_) / kShare);
   } else {
     std::uint64_t state = 1;
-    const auto* top = reinterpret_cast<const std::uint64_t*>(thread.fiber.stack_top());
-    for (const auto* at = reinterpret_cast<const std::uint64_t*>(stack); at < top; ++at)
-      state = mix(state + *at);
+    for (const auto* at = bottom; at < top; ++at) state = mix(state + *at);
     if (std::exchange(state_, state) != state) return;
   }
   parked_ = true;

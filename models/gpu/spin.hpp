@@ -2,6 +2,8 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
+#include <vector>
 
 #include "drivers/gpu/types.hpp"
 #include "models/core/time.hpp"
@@ -15,7 +17,7 @@ struct Thread;
 /// A thread that comes back to a read with the same stack and registers, having only reread one or
 /// two unchanged words, can do nothing else until one of them changes. A loop that counts its turns
 /// is therefore never parked. One that reads the clock is parked for a sixteenth of its wait so
-/// far.
+/// far, until it is seen to count.
 class Spin {
  public:
   /// The thread did something that another could see.
@@ -37,6 +39,20 @@ class Spin {
   }
 
  private:
+  /// The latest turn of a loop that reads the clock.
+  struct Turns {
+    struct Word {
+      std::uint64_t value = 0;
+      std::uint64_t step = 0;
+    };
+    Time since = kNever;      ///< Which loop.
+    std::vector<Word> words;  ///< Of its stack.
+    Time began{};
+    Time length{};
+    bool counted = false;
+  };
+
+  bool counts_turns(const std::uint64_t* stack, std::size_t words, Time now);
   void consider(Thread& thread, const std::byte* stack);
 
   std::uint8_t words_ = 0;
@@ -46,6 +62,7 @@ class Spin {
   std::uint64_t state_ = 0;
   Time since_{};
   std::array<gpu::Watch, 2> watches_;
+  std::unique_ptr<Turns> turns_;
 };
 
 }  // namespace peerlane::models

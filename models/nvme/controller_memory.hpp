@@ -22,7 +22,6 @@ class ControllerMemory : public DmaPort {
                    DmaPort& bus);
 
   /// In the drive's window. The CMB lies in BAR 0, and the PMR is all of BAR 4, which follows.
-  [[nodiscard]] std::uint64_t cmb_offset() const { return cmb_.offset; }
   [[nodiscard]] std::uint64_t pmr_offset() const { return pmr_.offset; }
   [[nodiscard]] std::uint64_t window_size() const { return pmr_.offset + pmr_.size; }
   /// That part of the window, or nothing if it is not all in one memory that is enabled.

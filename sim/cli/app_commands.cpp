@@ -166,10 +166,7 @@ void add_kvcache(Command& group) {
   command.option("--block", "SIZE", "The KV data of one hash id, in whole lines (64k)",
                  [&](const std::string& text) { kv.block_bytes = models::parse_size(text); });
   command.option("--speed", "FACTOR", "How much faster than recorded; max ignores the times (max)",
-                 [&](const std::string& text) {
-                   kv.speed = text == "max" ? 0 : models::parse_number(text);
-                   if (kv.speed < 0) throw InputError("expected a factor above 0, or max");
-                 });
+                 [&](const std::string& text) { kv.speed = parse_speed(text); });
   cached.add_options(command, "1024; a warp serves a prompt");
   command.action([&] {
     const apps::ServingLog log = apps::read_serving_log(path);

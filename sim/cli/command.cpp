@@ -61,8 +61,8 @@ int refuse_usage(const CLI::App& program, const CLI::ParseError& error) {
 /// The files that a command's options name for it to write.
 std::vector<std::string> outputs_of(const CLI::App& command) {
   std::vector<std::string> outputs;
-  for (const std::string name :
-       {"--json", "--junit", "--latencies", "--timeline", "--record", "--out", "--save"}) {
+  for (const std::string name : {"--json", "--junit", "--latencies", "--timeline", "--record",
+                                 "--out", "--save", "--machine-file"}) {
     const CLI::Option* option = command.get_option_no_throw(name);
     if (option == nullptr || option->empty() || option->get_expected() == 0) continue;
     // An image may be saved over itself.

@@ -7,7 +7,7 @@
 
 #include "drivers/errors.hpp"
 #include "models/core/words.hpp"
-#include "sim/cli/run_outputs.hpp"
+#include "sim/cli/reports_package.hpp"
 #include "sim/config/presets.hpp"
 #include "sim/validate/process.hpp"
 

@@ -28,10 +28,6 @@ int run_doctor(DoctorState& state) {
     throw InputError(
         "--root, --dir and --batch ask about software, which --topology does not describe");
   }
-  if (!state.machine_file.empty() &&
-      (state.machine_file == state.json || state.machine_file == state.topology)) {
-    throw InputError("--machine-file needs a file of its own");
-  }
   for (std::string& folder : state.questions.folders) {
     std::error_code error;
     const std::string resolved =

@@ -152,10 +152,7 @@ void add_fs_replay(Command& group) {
   command.arguments("TRACE", "The files of one trace; - is standard input", trace.paths);
   command.heading("Load");
   command.option("--speed", "FACTOR", "How much faster than recorded (1); max ignores the times",
-                 [&](const std::string& text) {
-                   replay.speed = text == "max" ? 0 : models::parse_number(text);
-                   if (replay.speed < 0) throw InputError("expected a factor above 0, or max");
-                 });
+                 [&](const std::string& text) { replay.speed = parse_speed(text); });
   add_fs_threads(command, "GPU threads that make calls (the trace's, or 128)", replay.threads);
   add_volume_options(command, system);
   add_trace_options(command, trace.read);

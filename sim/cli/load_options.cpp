@@ -64,6 +64,12 @@ Command::Words preset_names(std::string_view folder) {
   return names;
 }
 
+double parse_speed(const std::string& text) {
+  const double speed = text == "max" ? 0 : models::parse_number(text);
+  if (speed < 0) throw InputError("expected a factor above 0, or max");
+  return speed;
+}
+
 std::uint32_t count_between(const std::string& text, std::uint32_t least, std::uint32_t most) {
   const std::uint64_t count = models::parse_count(text);
   if (count < least || count > most)

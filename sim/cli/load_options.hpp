@@ -39,5 +39,7 @@ int run_load(const LoadOptions& options,
 
 /// A count for an option, which must be from `least` to `most`.
 std::uint32_t count_between(const std::string& text, std::uint32_t least, std::uint32_t most);
+/// The factor of a `--speed` option. Zero stands for max.
+double parse_speed(const std::string& text);
 
 }  // namespace peerlane::cli

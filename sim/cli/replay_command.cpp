@@ -20,10 +20,7 @@ void add_replay_command(Command& program) {
   command.arguments("TRACE", "The files of one trace; - is standard input", trace.paths);
   command.heading("Load");
   command.option("--speed", "FACTOR", "How much faster than recorded (1); max ignores the times",
-                 [&](const std::string& text) {
-                   replay.speed = text == "max" ? 0 : models::parse_number(text);
-                   if (*replay.speed < 0) throw InputError("expected a factor above 0, or max");
-                 });
+                 [&](const std::string& text) { replay.speed = parse_speed(text); });
   command.option(
       "--depth", "N",
       "The most requests in flight (256 a drive); without --speed, as fast as that allows",

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "drivers/errors.hpp"
+#include "sim/cli/reports_package.hpp"
 #include "sim/cli/run_outputs.hpp"
 
 namespace peerlane::cli {

@@ -46,8 +46,4 @@ std::string result_in(const std::string& folder);
 /// Draws that result as the folder's report.html.
 void draw_page(const std::string& folder);
 
-/// The command that runs the package in reports/ with those arguments. Throws MissingError when no
-/// Python has what it needs.
-std::vector<std::string> reports_command(const std::vector<std::string>& arguments);
-
 }  // namespace peerlane::cli

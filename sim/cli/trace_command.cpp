@@ -148,7 +148,6 @@ void refuse_replacing_trace(const std::string& output, const TraceOptions& trace
 }
 
 int print_trace_info(const TraceOptions& options, const std::string& json) {
-  refuse_replacing_trace(json, options);
   const traces::Trace trace(options.paths, options.read);
   const traces::Profile profile(trace);
   if (json != "-") fmt::print("{}", describe_trace(trace.summary(), profile));

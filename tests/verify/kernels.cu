@@ -80,6 +80,9 @@ __global__ void wait_for_flag(Loop loop, unsigned* words) {
   if (loop == Loop::volatile_flag || loop == Loop::never_set) {
     while (*static_cast<volatile unsigned*>(words) == 0) {
     }
+  } else if (loop == Loop::timed_and_counted) {
+    while (atomicAdd(words, 0) == 0 && clock64() >= 0 && ++turns != 400) {
+    }
   } else if (loop == Loop::timed) {
     while (atomicAdd(words, 0) == 0 && clock64() < 3'000'000'000) {
     }

@@ -24,7 +24,7 @@ std::vector<unsigned> sum_by_block(unsigned blocks, unsigned threads, bool synch
 /// Threads add to a plain counter under a spin lock of cuda::atomic.
 unsigned count_under_lock(unsigned blocks, unsigned threads);
 
-enum class Loop { volatile_flag, never_set, counted, timed, counting_for_ever };
+enum class Loop { volatile_flag, never_set, counted, timed, timed_and_counted, counting_for_ever };
 /// One thread waits in that loop. Another sets its flag after a second, if at all. Returns what the
 /// waiter counted.
 unsigned wait_in(Loop loop);

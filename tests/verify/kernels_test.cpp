@@ -38,6 +38,12 @@ TEST_F(UserKernel, IsParkedWhileItOnlyWaits) {
   run([](Trial&) { EXPECT_EQ(wait_in(Loop::counted), 1000U); });
 }
 
+TEST_F(UserKernel, TakesItsOwnTimeWhenItCountsAndReadsTheClock) {
+  // Taken for a wait, its 400 turns would last hours.
+  const sim::Result result = run([](Trial&) { EXPECT_EQ(wait_in(Loop::timed_and_counted), 400U); });
+  EXPECT_LT(result.total.seconds, 1e-3);
+}
+
 TEST_F(UserKernel, DeadlocksWithWhoWaitsForWhat) {
   expect_violation("liveness.deadlock");
   const sim::Result result = run([](Trial&) { wait_in(Loop::never_set); });
