@@ -16,31 +16,15 @@ std::uint32_t ahead(std::uint32_t from, std::uint32_t to, std::uint32_t entries)
   return to >= from ? to - from : to + entries - from;
 }
 
-/// The rule that a command with this status broke. Null for what is no fault of the command's.
-const char* rule_of(Status status, bool admin) {
-  switch (status) {
-    case Status::lba_out_of_range:
-      return "command.range";
-    case Status::prp_offset_invalid:
-      return admin ? "queue.base" : "command.prp";
-    case Status::invalid_queue_identifier:
-      return "queue.id";
-    case Status::invalid_queue_size:
-      return "queue.size";
-    case Status::completion_queue_invalid:
-    case Status::invalid_queue_deletion:
-      return "queue.order";
-    // A driver may probe for an admin command or a feature.
-    case Status::invalid_opcode:
-    case Status::invalid_field:
-    case Status::invalid_namespace:
-      return admin ? nullptr : "command.field";
-    default:
-      return nullptr;
-  }
-}
-
 }  // namespace
+
+DriveMonitor::DriveMonitor(const Site& site)
+    : site_(site),
+      index_(site.journal.add_drive(site.name)),
+      rule_site_{site.config,
+                 [this](const char* rule, std::uint32_t queue, const Origin& origin,
+                        const std::string& what) { report(rule, queue, &origin, what); }},
+      rules_(make_drive_rules(rule_site_)) {}
 
 void DriveMonitor::report(const char* rule, std::uint32_t queue, const Origin* origin,
                           const std::string& what) {
@@ -136,6 +120,7 @@ void DriveMonitor::stopped() {
   enabled_ = false;
   queues_.clear();
   admin_.clear();
+  rules_ = make_drive_rules(rule_site_);
   site_.journal.stopped(index_);
   if (site_.rings != nullptr) site_.rings->stopped(index_);
 }
@@ -147,17 +132,10 @@ bool DriveMonitor::admits(nvme::QueueId queue, const nvme::Command& command) {
   site_.journal.reach(id == 0 ? "rule.queue" : "rule.command");
   if (id == 0) admin_.push_back(command);
   Queue& source = queue_of(id);
-  if (cid >= source.copies.size()) {
-    source.flights.resize(cid + 1);
-    source.copies.resize(cid + 1);
-  }
-  Flight& flight = source.flights[cid];
-  flight.ringer = source.ringer[0];
-  flight.lba = static_cast<std::uint64_t>(command.slba());
-  flight.blocks = command.blocks();
-  flight.opcode = command.opc;
+  for (const auto& rule : rules_) rule->fetched(id, command, source.ringer[0]);
+  if (cid >= source.copies.size()) source.copies.resize(cid + 1);
   if (++source.copies[cid] != 1) {
-    report("command.id", id, &flight.ringer,
+    report("command.id", id, source.ringer.data(),
            fmt::format("queue {} has two commands in flight with the id {}", id, cid));
   }
   return true;
@@ -212,7 +190,7 @@ void DriveMonitor::posted(const Dma& dma, std::span<const std::byte> data) {
   }
   --source.copies[index];
   const Status status = nvme::Completion::status_of(completion.dw3);
-  if (status != Status::success) check_status(id, cid, source.flights[index], status);
+  for (const auto& rule : rules_) rule->completed(completion);
   check_slot(dma, completion);
   if (id == 0) return follow_admin(cid, status);
   if (site_.rings != nullptr) site_.rings->completed(index_, id, cid, status);
@@ -248,24 +226,6 @@ void DriveMonitor::check_slot(const Dma& dma, const nvme::Completion& completion
     if (id != 0) site_.journal.reach("path.phase_flip");
   }
   if (queue.cq_tail == queue.cq_head) complain("completion.overflow", "went into a full queue");
-}
-
-void DriveMonitor::check_status(std::uint32_t queue, nvme::CommandId cid, const Flight& flight,
-                                Status status) {
-  const char* rule = rule_of(status, queue == 0);
-  if (rule == nullptr) return;
-  std::string why = nvme::describe(status);
-  const auto opcode = static_cast<nvme::IoOpcode>(flight.opcode);
-  if (status == Status::invalid_field &&
-      (opcode == nvme::IoOpcode::read || opcode == nvme::IoOpcode::write) &&
-      flight.blocks * site_.config.block_size > site_.config.max_transfer) {
-    rule = "command.length";
-    why = fmt::format("it moves more than {} bytes (MDTS)", site_.config.max_transfer);
-  }
-  report(rule, queue, &flight.ringer,
-         fmt::format("{} of queue {} was refused: {}",
-                     describe_command(queue == 0, flight.opcode, cid, flight.lba, flight.blocks),
-                     queue, why));
 }
 
 void DriveMonitor::follow_admin(nvme::CommandId cid, Status status) {

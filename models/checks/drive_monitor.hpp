@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "models/checks/drive_rule.hpp"
 #include "models/checks/journal.hpp"
 #include "models/core/context.hpp"
 #include "models/nvme/config.hpp"
@@ -24,8 +25,7 @@ class DriveMonitor : public DriveTap {
     DmaPort& port;
   };
 
-  explicit DriveMonitor(const Site& site)
-      : site_(site), index_(site.journal.add_drive(site.name)) {}
+  explicit DriveMonitor(const Site& site);
 
   /// Tells it where the drive sits.
   void plug(pcie::Endpoint& endpoint, std::uint32_t lanes) {
@@ -56,20 +56,13 @@ class DriveMonitor : public DriveTap {
   void posted(const Dma& dma, std::span<const std::byte> data);
 
  private:
-  struct Flight {
-    Origin ringer;
-    std::uint64_t lba = 0;
-    std::uint32_t blocks = 0;
-    std::uint8_t opcode = 0;
-  };
   struct Queue {
     // The submission queue of this id.
     std::uint32_t sq_entries = 0;
     std::uint32_t sq_cq = 0;
     std::uint32_t sq_tail = 0;
     std::uint32_t sq_head = 0;         ///< As the latest completion gave it.
-    std::vector<Flight> flights;       ///< By command id.
-    std::vector<std::uint8_t> copies;  ///< Commands in flight, by id. Apart, to stay in the cache.
+    std::vector<std::uint8_t> copies;  ///< Commands in flight, by id.
     std::array<Origin, 2> ringer;      ///< Of each of its two doorbells.
     // The completion queue of this id.
     BusAddress cq_base{};
@@ -87,13 +80,13 @@ class DriveMonitor : public DriveTap {
   void create_sq(std::uint32_t id, BusAddress base, std::uint32_t entries, std::uint32_t cq);
   void create_cq(std::uint32_t id, BusAddress base, std::uint32_t entries);
   void check_slot(const Dma& dma, const nvme::Completion& completion);
-  void check_status(std::uint32_t queue, nvme::CommandId cid, const Flight& flight,
-                    nvme::Status status);
   void follow_admin(nvme::CommandId cid, nvme::Status status);
   void report_late(const Dma& dma);
 
   Site site_;
   std::uint32_t index_;
+  DriveRule::Site rule_site_;
+  std::vector<std::unique_ptr<DriveRule>> rules_;
   pcie::Endpoint* endpoint_ = nullptr;
   std::uint32_t lanes_ = 0;
   std::vector<Queue> queues_;

@@ -2,13 +2,17 @@
 
 namespace peerlane::models {
 
-std::shared_ptr<MediaConfig> make_flash_config();
-std::shared_ptr<MediaConfig> make_optane_config();
+// Declares a kind's factory, which its own file defines, and gives its address.
+#define PEERLANE_MEDIA(make)                    \
+  [] {                                          \
+    extern std::shared_ptr<MediaConfig> make(); \
+    return make;                                \
+  }()
 
 const std::vector<MediaKind>& media_kinds() {
   static const std::vector<MediaKind> kinds = with_image_setting({
-      {"optane", make_optane_config},
-      {"flash", make_flash_config},
+      {"optane", PEERLANE_MEDIA(make_optane_config)},
+      {"flash", PEERLANE_MEDIA(make_flash_config)},
   });
   return kinds;
 }

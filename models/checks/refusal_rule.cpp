@@ -1,0 +1,96 @@
+// Blames a command that the controller refused for a fault of its own.
+
+#include <fmt/core.h>
+
+#include "models/checks/drive_rule.hpp"
+#include "models/checks/journal.hpp"
+
+namespace peerlane::models {
+namespace {
+
+using nvme::Status;
+
+/// The rule that a command with this status broke. Null for what is no fault of the command's.
+const char* rule_of(Status status, bool admin) {
+  switch (status) {
+    case Status::lba_out_of_range:
+      return "command.range";
+    case Status::prp_offset_invalid:
+      return admin ? "queue.base" : "command.prp";
+    case Status::invalid_queue_identifier:
+      return "queue.id";
+    case Status::invalid_queue_size:
+      return "queue.size";
+    case Status::completion_queue_invalid:
+    case Status::invalid_queue_deletion:
+      return "queue.order";
+    // A driver may probe for an admin command or a feature.
+    case Status::invalid_opcode:
+    case Status::invalid_field:
+    case Status::invalid_namespace:
+      return admin ? nullptr : "command.field";
+    default:
+      return nullptr;
+  }
+}
+
+class RefusalRule : public DriveRule {
+ public:
+  explicit RefusalRule(const Site& site) : site_(site) {}
+
+  void fetched(std::uint32_t queue, const nvme::Command& command, const Origin& ringer) override {
+    const auto id = static_cast<std::size_t>(command.cid);
+    if (queue >= flights_.size()) flights_.resize(queue + 1);
+    if (id >= flights_[queue].size()) flights_[queue].resize(id + 1);
+    Flight& flight = flights_[queue][id];
+    flight.ringer = ringer;
+    flight.lba = static_cast<std::uint64_t>(command.slba());
+    flight.blocks = command.blocks();
+    flight.opcode = command.opc;
+  }
+
+  void completed(const nvme::Completion& completion) override {
+    const Status status = nvme::Completion::status_of(completion.dw3);
+    if (status != Status::success)
+      blame(static_cast<std::uint32_t>(completion.sqid), nvme::Completion::cid_of(completion.dw3),
+            status);
+  }
+
+ private:
+  struct Flight {
+    Origin ringer;
+    std::uint64_t lba = 0;
+    std::uint32_t blocks = 0;
+    std::uint8_t opcode = 0;
+  };
+
+  void blame(std::uint32_t queue, nvme::CommandId cid, Status status) const {
+    const char* rule = rule_of(status, queue == 0);
+    if (rule == nullptr) return;
+    const Flight& flight = flights_[queue][static_cast<std::size_t>(cid)];
+    std::string why = nvme::describe(status);
+    const auto opcode = static_cast<nvme::IoOpcode>(flight.opcode);
+    if (status == Status::invalid_field &&
+        (opcode == nvme::IoOpcode::read || opcode == nvme::IoOpcode::write) &&
+        flight.blocks * site_.config.block_size > site_.config.max_transfer) {
+      rule = "command.length";
+      why = fmt::format("it moves more than {} bytes (MDTS)", site_.config.max_transfer);
+    }
+    site_.report(
+        rule, queue, flight.ringer,
+        fmt::format("{} of queue {} was refused: {}",
+                    describe_command(queue == 0, flight.opcode, cid, flight.lba, flight.blocks),
+                    queue, why));
+  }
+
+  const Site& site_;
+  std::vector<std::vector<Flight>> flights_;  ///< By queue, then by command id.
+};
+
+}  // namespace
+
+std::unique_ptr<DriveRule> make_refusal_rule(const DriveRule::Site& site) {
+  return std::make_unique<RefusalRule>(site);
+}
+
+}  // namespace peerlane::models
