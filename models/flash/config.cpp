@@ -47,6 +47,10 @@ void FlashConfig::declare(Parameters& parameters) {
                    suspensions, 0, 1000);
   parameters.time({"suspend_interval", fitted, "Between the points at which those can stop."},
                   suspend_interval, 1ns);
+  parameters.number(
+      {"suspend_spread", fitted,
+       "Of three programs, one has those points closer and one further apart by this share."},
+      suspend_spread, 0, 0.9);
   parameters.size({"slc_cache", datasheet, "Of an empty drive. Zero is none."}, slc_cache, 0,
                   kGiB * kMiB);
   parameters.size({"slc_cache_full", datasheet, "What is left of it on a full drive."},

@@ -56,6 +56,7 @@ struct FlashConfig : MediaConfig {
   bool power_loss_protection = true;
   std::uint32_t suspensions = 8;
   Time suspend_interval = 200us;
+  double suspend_spread = 0.5;
 
   std::uint64_t slc_cache = 0;
   std::uint64_t slc_cache_full = 0;

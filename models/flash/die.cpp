@@ -9,8 +9,7 @@ Time Die::sense(std::uint64_t plane, Time earliest, Time duration) {
   if (start >= ends_) return free_at = start + duration;
   // A read joins a suspension that is under way, or waits for the chore's next stopping point.
   const bool joins = start <= resumed_;
-  const Time interval = config_.suspend_interval;
-  const Time stop = joins ? resumed_ : start + interval - (start - resumed_) % interval;
+  const Time stop = joins ? resumed_ : start + interval_ - (start - resumed_) % interval_;
   if (suspensions_left_ == 0 || stop >= ends_) return free_at = ends_ + duration;
   --suspensions_left_;
   if (!joins) stopped_ = stop;
@@ -33,6 +32,10 @@ void Die::begin_chore() {
   for (const Time free_at : planes_) resumed_ = std::max(resumed_, free_at);
   ends_ = resumed_ + chore.duration;
   suspensions_left_ = chore.kind == Chore::Kind::read ? 0 : config_.suspensions;
+  // The pulses of a program grow with the levels that it has to verify.
+  if (chore.kind == Chore::Kind::program) ++programs_;
+  const double factor = 1 + config_.suspend_spread * (static_cast<double>(programs_ % 3) - 1);
+  interval_ = std::chrono::duration_cast<Time>(config_.suspend_interval * factor);
   events_.at<&Die::end_chore>(ends_, *this);
 }
 

@@ -56,7 +56,9 @@ class Die {
   Time stopped_{};
   Time resumed_{};
   Time ends_{};
+  Time interval_{};  ///< Between its stopping points.
   std::uint32_t suspensions_left_ = 0;
+  std::uint64_t programs_ = 0;
   Time chore_time_{};
   Time read_time_{};
 };

@@ -53,6 +53,7 @@ void QueueEngine::drop_cq(QueueId id) {
 }
 
 void QueueEngine::drop_unfetched(Sq& queue) {
+  wanted_ = 0;
   unfetched_.change(context_.now(), -std::int64_t{queue.used()});
   static_cast<Ring&>(queue) = {.head = queue.head, .tail = queue.head};
 }

@@ -56,7 +56,10 @@ class QueueEngine : private DmaListener {
   void set_weighted(bool weighted) { weighted_ = weighted; }
   /// The Arbitration feature: the burst as a power of two in bits 2:0, and from bit 8 on a byte
   /// each for the low, medium and high class, which is one less than its commands in a round.
-  void set_arbitration(std::uint32_t value) { arbitration_ = value & 0xffffff07; }
+  void set_arbitration(std::uint32_t value) {
+    arbitration_ = value & 0xffffff07;
+    wanted_ = 0;
+  }
   [[nodiscard]] std::uint32_t arbitration() const { return arbitration_; }
 
   void ring_sq(nvme::QueueId id, std::uint32_t tail);
@@ -133,7 +136,7 @@ class QueueEngine : private DmaListener {
   bool weighted_ = false;
   std::uint32_t arbitration_ = kUnlimitedBurst;
   Stall no_room_;
-  std::uint32_t wanted_ = 0;  ///< The room that the next turn waits for, while there is none.
+  std::uint32_t wanted_ = 0;  ///< While there is no room: at most what the next turn needs.
   Stall cq_full_;
   std::uint32_t blocked_ = 0;   ///< Completions, over all queues.
   std::uint32_t commands_ = 0;  ///< Being fetched or executed.

@@ -72,7 +72,7 @@ __global__ void count(Counter* counter) {
 
 __global__ void wait_for_flag(Loop loop, unsigned* words) {
   if (threadIdx.x == 1) {
-    __nanosleep(1'000'000'000);
+    if (loop != Loop::timed_and_counted) __nanosleep(1'000'000'000);
     if (loop == Loop::volatile_flag) *static_cast<volatile unsigned*>(words) = 1;
     return;
   }
