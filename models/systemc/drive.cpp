@@ -35,7 +35,8 @@ class Drive::Module : public sc_core::sc_module, private DmaPort {
   void read(const Dma& dma) override {
     prepare(dma, tlm::TLM_READ_COMMAND);
     if (relaxed_) {
-      prepared_->release_extension<RelaxedOrdering>();
+      if (prepared_->get_extension<RelaxedOrdering>() != nullptr)
+        prepared_->release_extension<RelaxedOrdering>();
       if (dma.purpose == Dma::Purpose::payload) prepared_->set_extension(new RelaxedOrdering);
     }
     send();
