@@ -278,7 +278,7 @@ class Files {
           return Error::io;
       }
     }
-    if (state_.dropped != Barrier::data) device_.settle();
+    device_.settle();
     return Error::none;
   }
 

@@ -51,9 +51,9 @@ class Journal {
       ++state_.mark.sequence;
       state_.mark.journal_blocks = state_.dirty_count;
       share(Chore::log, state_.dirty_count);
-      flush(Barrier::logged);
-      write_mark(kCommittedAt, Barrier::committed);
-      flush(Barrier::committed);
+      flush();
+      write_mark(kCommittedAt);
+      flush();
     }
     if (state_.freed_count != 0 && !broken()) {
       share(Chore::reclaim, state_.freed_count);
@@ -62,8 +62,8 @@ class Journal {
     gpu::store(state_.durable_epochs, epoch + 1, Order::release, Scope::device);
     if (!changes) return;
     share(Chore::apply, state_.dirty_count);
-    flush(Barrier::applied);
-    write_mark(kRetiredAt, Barrier::retired);
+    flush();
+    write_mark(kRetiredAt);
     ++state_.counters.commits;
     state_.counters.journal_blocks += state_.dirty_count;
     state_.dirty_count = 0;
@@ -113,15 +113,15 @@ class Journal {
       }
       write(chore == Chore::log ? kJournalAt + i : home, block);
     }
-    if (rank < state_.dirty_count) settle(chore == Chore::log ? Barrier::logged : Barrier::applied);
+    if (rank < state_.dirty_count) device_.settle();
   }
 
-  PEERLANE_OUTLINED void write_mark(std::uint32_t at, Barrier barrier) {
+  PEERLANE_OUTLINED void write_mark(std::uint32_t at) {
     Block& block = Table(state_).block(state_.superblock.table_blocks);
     block.mark = state_.mark;
     seal_block(block, at);
     write(at, block);
-    settle(barrier);
+    device_.settle();
   }
 
   PEERLANE_OUTLINED void seal_block(Block& block, std::uint32_t home) const {
@@ -136,13 +136,8 @@ class Journal {
       put(state_.broken, 1);
   }
 
-  PEERLANE_DEVICE void settle(Barrier barrier) const {
-    if (barrier != state_.dropped) device_.settle();
-  }
-
-  PEERLANE_DEVICE void flush(Barrier barrier) {
-    if (barrier != state_.dropped && !device_.move(Transfer::flush, 0, 0, state_.table, nullptr))
-      put(state_.broken, 1);
+  PEERLANE_DEVICE void flush() {
+    if (!device_.move(Transfer::flush, 0, 0, state_.table, nullptr)) put(state_.broken, 1);
   }
 
   const Handle& handle_;

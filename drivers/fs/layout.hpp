@@ -75,9 +75,6 @@ struct Ring {
 /// A step of a commit, which the journal's threads share.
 enum class Chore : std::uint8_t { log, apply, reclaim };
 
-/// What a commit waits to be durable before it goes on.
-enum class Barrier : std::uint8_t { none, data, logged, committed, applied, retired };
-
 /// Starts at zero with every kernel.
 struct Session {
   alignas(gpu::kCacheLine) std::uint64_t stop;
@@ -102,7 +99,6 @@ struct State {
 
   Volume volume;
   Superblock superblock;
-  Barrier dropped;                                 ///< See ServiceOptions.
   nvme::Buffer table;                              ///< Its blocks, and one more for marks.
   nvme::Buffer bounce;                             ///< A chunk for each worker.
   std::array<nvme::Buffer, kMostBuffers> buffers;  ///< Users' memory that needs no bounce.

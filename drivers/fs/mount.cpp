@@ -42,7 +42,6 @@ Mount::Mount(Medium& medium, const ServiceOptions& options)
 
   State state{.volume = medium.volume(handle_.service_threads()),
               .superblock = superblock_,
-              .dropped = options.dropped,
               .bounce = medium.make_buffer(std::uint64_t{workers} * kChunk),
               .scratch = allocate<Scratch>(workers),
               .chunk_locks = allocate<Lock>(State::kChunkLocks),

@@ -15,8 +15,6 @@ struct ServiceOptions {
   std::uint32_t rings = 16;
   std::uint32_t journal_threads = 64;
   Nanoseconds block_time{};  ///< See Volume::block_time.
-  /// A planted bug, to show that a power-loss check can fail.
-  Barrier dropped = Barrier::none;
 };
 
 /// The host's side of whatever answers clients' calls. What it hands out lasts as long as it does.

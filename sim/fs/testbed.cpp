@@ -125,8 +125,7 @@ void with_file_system(const RunOptions& options, const FileSystemOptions& system
       .clients = needs.clients,
       .cpu_clients = needs.cpu_clients,
       .workers = system.workers,
-      .block_time = options.backend == "sim" ? system.block_time : Nanoseconds{},
-      .dropped = system.dropped};
+      .block_time = options.backend == "sim" ? system.block_time : Nanoseconds{}};
 
   with_array(*rig, result, [&](nvme::Array& array) {
     const auto run_on = [&](fs::Server& server, fs::Mount* mount, fs::Medium* medium) {

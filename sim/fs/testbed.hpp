@@ -19,7 +19,6 @@ struct FileSystemOptions {
   std::uint32_t workers = 512;
   /// What a thread of a simulated GPU takes to checksum or copy a block.
   Nanoseconds block_time{12'000};
-  fs::Barrier dropped = fs::Barrier::none;  ///< See fs::ServiceOptions.
 };
 
 /// What a load asks of its file system.

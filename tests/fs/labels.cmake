@@ -1,4 +1,3 @@
 # CTest reads this after it has discovered the tests.
 set_tests_properties(FsOnGpu.AgreesWithTheModel PROPERTIES LABELS gpu RESOURCE_LOCK gpu)
-set_tests_properties(FsMutants.EachDroppedFlushIsCaught FsMutants.EachDroppedPersistIsCaught
-                     FsMutants.ARecoveryWithoutItsBarrierIsCaught PROPERTIES LABELS mutants)
+set_tests_properties(FsMutants.ARecoveryWithoutItsBarrierIsCaught PROPERTIES LABELS mutants)

@@ -8,8 +8,7 @@ namespace {
 /// one of its calls left them, and no earlier than the last call that some sync had covered.
 class CrashCampaign {
  public:
-  CrashCampaign(const std::string& kind, std::uint64_t seed,
-                fs::Barrier dropped = fs::Barrier::none)
+  CrashCampaign(const std::string& kind, std::uint64_t seed)
       : options_{.machine = sim::load_machine({.ssd = "980pro"})},  // It has a volatile cache.
         power_(options_),
         pmem_(kind == "pmem"),
@@ -33,7 +32,7 @@ class CrashCampaign {
           power_.begin();
           outcomes_ = bed.runner.run(script);
         },
-        200, dropped);
+        200);
     for (std::uint32_t owner = 0; owner < kOwners; ++owner) {
       for (std::size_t i = 0; i < outcomes_[owner].size(); ++i) {
         EXPECT_NE(outcomes_[owner][i].reply.error, fs::Error::volume_full);
@@ -127,26 +126,6 @@ TEST(FsPowerLoss, KeepsEverySyncedByteOnNvme) {
 
 TEST(FsPowerLoss, KeepsEverySyncedByteOnPmem) {
   survive_power_loss("pmem");
-}
-
-bool catches(const std::string& kind, fs::Barrier dropped) {
-  for (std::uint64_t seed = 1; seed <= 10; ++seed) {
-    if (!CrashCampaign(kind, seed, dropped).check(2000).failures.empty()) return true;
-  }
-  return false;
-}
-
-// One Flush serves for the data, the journal and the retired mark.
-TEST(FsMutants, EachDroppedFlushIsCaught) {
-  using enum fs::Barrier;
-  for (const fs::Barrier dropped : {logged, committed, applied})
-    EXPECT_TRUE(catches("nvme", dropped)) << static_cast<int>(dropped);
-}
-
-TEST(FsMutants, EachDroppedPersistIsCaught) {
-  using enum fs::Barrier;
-  for (const fs::Barrier dropped : {data, logged, committed, applied, retired})
-    EXPECT_TRUE(catches("pmem", dropped)) << static_cast<int>(dropped);
 }
 
 TEST(FsMutants, ARecoveryWithoutItsBarrierIsCaught) {

@@ -102,17 +102,16 @@ inline fs::Reply call(sim::ScriptRunner& runner, sim::FileStep step, const std::
 /// Runs `use` on a small volume of two members, with the noise in the arena. The run must pass.
 inline void on_volume(const sim::RunOptions& options, const std::string& kind, std::uint64_t bytes,
                       sim::FileLoadNeeds needs, const std::function<void(sim::Testbed&)>& use,
-                      std::uint64_t files = 1000, fs::Barrier dropped = fs::Barrier::none) {
+                      std::uint64_t files = 1000) {
   needs.arena_bytes += noise().size();
   sim::Result result;
   bool used = false;
-  sim::with_file_system(
-      options, {.volume = kind, .format = {bytes, 2, files}, .workers = 48, .dropped = dropped},
-      needs, result, [&](sim::Testbed& bed) {
-        bed.rig.host().write(bed.runner.arena(), noise().data(), noise().size());
-        use(bed);
-        used = true;
-      });
+  sim::with_file_system(options, {.volume = kind, .format = {bytes, 2, files}, .workers = 48},
+                        needs, result, [&](sim::Testbed& bed) {
+                          bed.rig.host().write(bed.runner.arena(), noise().data(), noise().size());
+                          use(bed);
+                          used = true;
+                        });
   EXPECT_TRUE(used && result.error.empty()) << result.error;
   for (const sim::Finding& finding : result.checks.violations) ADD_FAILURE() << finding.message;
 }
