@@ -4,10 +4,11 @@
 
 #include "drivers/errors.hpp"
 #include "models/checks/inspector.hpp"
+#include "models/checks/link_rules.hpp"
 #include "models/core/units.hpp"
 #include "models/faults/injector.hpp"
 #include "models/nvme/controller.hpp"
-#include "models/pcie/endpoint.hpp"
+#include "models/pcie/fabric.hpp"
 
 namespace peerlane::models {
 
@@ -16,7 +17,8 @@ Checker::Checker(Context& context, const ChecksConfig& checks, const FaultsConfi
       checks_(checks),
       faults_(faults),
       journal_(context.events, checks.inspects()),
-      watchdog_(checks.watchdog) {
+      watchdog_(checks.watchdog),
+      power_(std::make_unique<PowerSupply>()) {
   deep = checks.inspects();
   if (deep) inspector_ = std::make_unique<Inspector>(context, checks, journal_);
   context.probe = this;
@@ -33,7 +35,7 @@ DriveTap& Checker::tap(NvmeController& controller, const std::string& name,
   const DriveMonitor::Site site{context_, journal_, rings, controller, name, config, port};
   bars_.emplace_back();
   return *monitors_.emplace_back(Injector::wanted(faults_, name)
-                                     ? std::make_unique<Injector>(site, faults_)
+                                     ? std::make_unique<Injector>(site, faults_, *power_)
                                      : std::make_unique<DriveMonitor>(site));
 }
 
@@ -48,6 +50,16 @@ void Checker::plug(BusAddress bar, pcie::Endpoint& endpoint, std::uint32_t lanes
   if (drive == monitors_.size()) return;
   bars_[drive] = {bar, monitors_[drive]->site().controller.bar_size()};
   monitors_[drive]->plug(endpoint, lanes);
+}
+
+void Checker::watch(pcie::Fabric& fabric) {
+  if (!deep) return;
+  links_ = std::make_unique<LinkRules>(context_);
+  fabric.watch_by(*links_);
+}
+
+Time Checker::power_lost() const {
+  return power_->lost;
 }
 
 std::byte* Checker::map_registers(std::size_t drive) {

@@ -11,8 +11,14 @@
 
 namespace peerlane::models {
 
+namespace pcie {
+class Fabric;
+}  // namespace pcie
+
 class DriveMonitor;
 class Inspector;
+class LinkRules;
+struct PowerSupply;
 
 /// The checkers and faults of one simulated machine. It makes itself the context's probe, so it is
 /// made before the models. The settings outlast it.
@@ -25,9 +31,13 @@ class Checker : public Probe {
 
   /// Says where a drive's registers lie, and what links it to the fabric.
   void plug(BusAddress bar, pcie::Endpoint& endpoint, std::uint32_t lanes);
+  /// With ordering checks, it follows the packets of this complete fabric.
+  void watch(pcie::Fabric& fabric);
   /// A drive's BAR 0 as memory, for kernels of the checking build that ring through a pointer.
   std::byte* map_registers(std::size_t drive);
 
+  /// When `faults.power_loss` struck, or kNever.
+  [[nodiscard]] Time power_lost() const;
   /// How long threads have been running.
   [[nodiscard]] Time kernel_time() const;
   /// That, and these two, are empty without ordering checks.
@@ -70,6 +80,8 @@ class Checker : public Probe {
   Journal journal_;
   Watchdog watchdog_;
   std::unique_ptr<Inspector> inspector_;
+  std::unique_ptr<LinkRules> links_;
+  std::unique_ptr<PowerSupply> power_;
   std::vector<std::unique_ptr<DriveMonitor>> monitors_;
   std::vector<Bar> bars_;
   std::set<const void*> in_bar_;

@@ -24,6 +24,7 @@ enum class Fault : std::uint8_t {
   iommu_fault,
   memory_flip,
   media_flip,
+  power_loss,
 };
 
 struct FaultKind {
@@ -32,7 +33,7 @@ struct FaultKind {
 };
 
 /// In the order of Fault.
-inline constexpr std::array<FaultKind, 15> kFaultKinds{{
+inline constexpr std::array<FaultKind, 16> kFaultKinds{{
     {"media_error", "A read or write fails with a media error."},
     {"status_error", "A command fails with Internal Error, and may succeed if it is sent again."},
     {"lost_command", "A command never completes, unless it is aborted."},
@@ -48,12 +49,16 @@ inline constexpr std::array<FaultKind, 15> kFaultKinds{{
     {"iommu_fault", "The drive's next read of data or of a PRP list is refused."},
     {"memory_flip", "A bit flips in the next data that the drive writes to memory."},
     {"media_flip", "A bit flips in the next data that the drive stores."},
+    {"power_loss",
+     "The power fails: every drive stops for good, and only what is durable is safe."},
 }};
 
 /// When one kind of fault strikes. Each strikes as a drive fetches an I/O command.
 struct Trigger {
   /// "never", or a list such as "0.1%, #500, 2ms". Throws InputError.
   static Trigger parse(std::string_view text);
+
+  [[nodiscard]] bool ever() const { return share > 0 || !commands.empty() || !times.empty(); }
 
   std::string text = "never";
   double share = 0;                     ///< Of the commands, drawn from the seed.

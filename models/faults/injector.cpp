@@ -10,16 +10,28 @@ namespace peerlane::models {
 
 using nvme::Status;
 
-Injector::Injector(const Site& site, const FaultsConfig& config)
-    : DriveMonitor(site), config_(config), random_(site.context.random(site.name + " faults")) {
+namespace {
+
+bool aims_at(const FaultsConfig& config, const std::string& drive) {
+  return config.drive == "all" || config.drive == drive;
+}
+
+}  // namespace
+
+Injector::Injector(const Site& site, const FaultsConfig& config, PowerSupply& power)
+    : DriveMonitor(site),
+      config_(config),
+      power_(power),
+      random_(site.context.random(site.name + " faults")) {
   site.context.meters.add(site.name, "faults", struck_);
+  if (!aims_at(config, site.name)) config_.triggers = {};
+  power.drives.push_back(this);
 }
 
 bool Injector::wanted(const FaultsConfig& config, const std::string& drive) {
-  return (config.drive == "all" || config.drive == drive) &&
-         std::any_of(config.triggers.begin(), config.triggers.end(), [](const Trigger& one) {
-           return one.share > 0 || !one.commands.empty() || !one.times.empty();
-         });
+  return config.triggers[static_cast<std::size_t>(Fault::power_loss)].ever() ||
+         (aims_at(config, drive) && std::any_of(config.triggers.begin(), config.triggers.end(),
+                                                [](const Trigger& one) { return one.ever(); }));
 }
 
 std::uint32_t Injector::register_read(std::uint64_t offset, std::uint32_t value) {
@@ -74,8 +86,12 @@ bool Injector::strike(Fault fault, nvme::QueueId queue, const nvme::Command& com
       keep(queue, command, Time(random_.below(Time(50us).count())));
       return true;
     case Fault::removal:
-      gone_ = true;
-      [[fallthrough]];
+      leave_bus();
+      return false;
+    case Fault::power_loss:
+      power_.lost = events.now();
+      for (Injector* drive : power_.drives) drive->leave_bus();
+      return false;
     case Fault::fatal:
       stalled_ = true;
       events.at<&Injector::turn_fatal>(events.now(), *this);
@@ -98,6 +114,11 @@ bool Injector::strike(Fault fault, nvme::QueueId queue, const nvme::Command& com
       armed_[static_cast<std::size_t>(fault)] = true;
       return false;
   }
+}
+
+void Injector::leave_bus() {
+  gone_ = stalled_ = true;
+  site().context.events.at<&Injector::turn_fatal>(site().context.now(), *this);
 }
 
 void Injector::turn_fatal() {

@@ -9,10 +9,18 @@
 
 namespace peerlane::models {
 
+class Injector;
+
+/// What the drives of one machine lose together.
+struct PowerSupply {
+  std::vector<Injector*> drives;
+  Time lost = kNever;
+};
+
 /// A drive's monitor, which also makes the drive misbehave.
 class Injector : public DriveMonitor {
  public:
-  Injector(const Site& site, const FaultsConfig& config);
+  Injector(const Site& site, const FaultsConfig& config, PowerSupply& power);
 
   /// Whether the settings give that drive any fault.
   static bool wanted(const FaultsConfig& config, const std::string& drive);
@@ -53,10 +61,12 @@ class Injector : public DriveMonitor {
   Spoilt& spoil(const Dma& dma, Fault fault);
   void drop(Spoilt& spoilt);
   void flip_bit(std::span<std::byte> data);
+  void leave_bus();
   void turn_fatal();
   void reset();
 
   FaultsConfig config_;  ///< A time is erased once it has struck.
+  PowerSupply& power_;
   Random random_;
   std::uint64_t commands_ = 0;
   Time first_command_{};

@@ -8,7 +8,11 @@
 namespace peerlane::models::pcie {
 
 Channel::Channel(Context& context, Rate rate, Time latency, std::uint32_t credits)
-    : events_(context.events), full_rate_(rate), rate_(rate), latency_(latency) {
+    : events_(context.events),
+      full_rate_(rate),
+      rate_(rate),
+      latency_(latency),
+      buffer_bytes_(credits) {
   for (Credits& kind : credits_) kind.free = credits;
 }
 
@@ -117,6 +121,8 @@ void Channel::send(Train& train) {
   wire_bytes_ += train.wire_bytes;
   if (next_error_ < wire_bytes_) duration += replay_time();
   const Time end = wire_.reserve(events_.now(), duration);
+  if (watcher_ != nullptr) [[unlikely]]
+    watcher_->sent(*this, train, end);
   if (train.from != nullptr) train.from->return_credits(train, end + train.from->latency_);
   train.from = this;
 

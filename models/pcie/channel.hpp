@@ -6,6 +6,7 @@
 #include "models/core/context.hpp"
 #include "models/core/pool.hpp"
 #include "models/pcie/transfer.hpp"
+#include "models/pcie/watcher.hpp"
 
 namespace peerlane::models::pcie {
 
@@ -68,6 +69,7 @@ class Channel {
   Channel(Context& context, Rate rate, Time latency, std::uint32_t credits);
 
   void add_input() { inputs_.emplace_back(); }
+  void watch_by(Watcher& watcher) { watcher_ = &watcher; }
   /// Requests are translated at the far side.
   void translate_by(Iommu& iommu) { iommu_ = &iommu; }
   /// Each damaged packet is sent again with those behind it, which takes `replay` in all.
@@ -99,6 +101,8 @@ class Channel {
   [[nodiscard]] const std::uint64_t& wire_bytes() const { return wire_bytes_; }
   [[nodiscard]] const std::uint64_t& replays() const { return replays_; }
   [[nodiscard]] Rate rate() const { return full_rate_; }
+  /// The far side's room for each class of packets.
+  [[nodiscard]] std::uint32_t buffer_bytes() const { return buffer_bytes_; }
 
  private:
   struct Input {
@@ -133,8 +137,10 @@ class Channel {
   Time latency_;
   Server wire_;
   Scheduler* scheduler_ = nullptr;
+  Watcher* watcher_ = nullptr;
   std::vector<Input> inputs_;
   std::array<Credits, 3> credits_;
+  std::uint32_t buffer_bytes_;
   std::uint32_t waiting_ = 0;
   std::uint64_t arrivals_ = 0;
   std::uint64_t turn_ = 0;

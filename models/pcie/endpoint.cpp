@@ -154,12 +154,14 @@ void Endpoint::send_data(Train rest, std::uint32_t unit) {
 }
 
 void Endpoint::send(const Train& train) {
+  Train& moving = fabric_.trains_.take() = train;
   if (Probe* probe = fabric_.context_.deep_probe()) {
     const bool request = train.kind == PacketKind::read_request;
     probe->sent({name_, request, train.address, train.bytes, train.packets,
                  request ? config_.max_read_request : max_payload_, free_tags_, config_.tags});
+    if (fabric_.watcher_ != nullptr) fabric_.watcher_->left(*this, moving);
   }
-  train.hop->channel->offer(fabric_.trains_.take() = train);
+  train.hop->channel->offer(moving);
 }
 
 Time Endpoint::latency_of(PacketKind kind) const {
@@ -169,6 +171,8 @@ Time Endpoint::latency_of(PacketKind kind) const {
 }
 
 void Endpoint::receive(Train& train) {
+  if (fabric_.watcher_ != nullptr) [[unlikely]]
+    fabric_.watcher_->arrived(train);
   Train arrived = train;
   fabric_.trains_.give_back(train);
   Transfer& transfer = *arrived.transfer;

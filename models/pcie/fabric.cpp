@@ -120,6 +120,11 @@ Endpoint& Fabric::add_endpoint(const std::string& name, const LinkConfig& link,
   return added;
 }
 
+void Fabric::watch_by(Watcher& watcher) {
+  watcher_ = &watcher;
+  for (Channel& channel : channels_) channel.watch_by(watcher);
+}
+
 Endpoint& Fabric::endpoint(const std::string& name) {
   for (Endpoint& one : endpoints_) {
     if (one.name() == name) return one;

@@ -40,6 +40,9 @@ class Fabric {
   /// which lie in different endpoints, and crosses no link twice. A read of it fails.
   BusAddress add_multicast(std::uint64_t size, std::span<const BusAddress> members);
 
+  /// The tree is complete, and nothing has been sent yet.
+  void watch_by(Watcher& watcher);
+
   /// Trains that have left their source and not yet arrived.
   [[nodiscard]] std::size_t trains_under_way() const { return trains_.in_use(); }
 
@@ -97,6 +100,7 @@ class Fabric {
   Window unclaimed_{};
   std::deque<Multicast> multicasts_;
   Pool<Train> trains_;
+  Watcher* watcher_ = nullptr;
 };
 
 }  // namespace peerlane::models::pcie

@@ -58,6 +58,7 @@ SimulatedMachine::SimulatedMachine(const RunOptions& options, const RigNeeds& ne
     checker_.plug(drive.bar_address(), endpoint, config.link.lanes);
     functions_.emplace_back(*host_, fabric_.host(), name, drive.bar_address());
   }
+  checker_.watch(fabric_);
   if (options.path == "gpu") check_peer_traffic();
   rtl_ = add_rtl_blocks(options, context(), fabric_, drives_);
 }
