@@ -1,7 +1,7 @@
 #pragma once
 
 #include "drivers/cache/layout.hpp"
-#include "drivers/gpu/device.hpp"
+#include "drivers/gpu/check.hpp"
 
 namespace peerlane::cache {
 inline namespace PEERLANE_BUILD {
@@ -36,7 +36,7 @@ class Directory {
         break;
     }
     if (peek(bucket_.head) == 0) return kNoSlot;
-    gpu::wait(gpu::claim(bucket_.editor));
+    lock_chain();
     const std::uint32_t slot = walk(kNoSlot);
     unlock(bucket_.editor);
     if (slot != kNoSlot) end_fill();
@@ -48,7 +48,7 @@ class Directory {
   /// The caller has claimed the slot, and begun a fill.
   PEERLANE_DEVICE void link(std::uint32_t slot) const {
     poke(slots_[slot].tag, line_);
-    gpu::wait(gpu::claim(bucket_.editor));
+    lock_chain();
     poke(slots_[slot].next, peek(bucket_.head));
     poke(bucket_.head, slot + 1);
     poke(bucket_.newest, line_ + 1);
@@ -56,7 +56,7 @@ class Directory {
   }
 
   PEERLANE_DEVICE void unlink(std::uint32_t slot) const {
-    gpu::wait(gpu::claim(bucket_.editor));
+    lock_chain();
     std::uint32_t* link = &bucket_.head;
     for (std::uint32_t at = peek(*link); at != slot + 1; at = peek(*link))
       link = &slots_[at - 1].next;
@@ -73,6 +73,10 @@ class Directory {
   template <gpu::Word T>
   PEERLANE_DEVICE static void poke(T& word, std::type_identity_t<T> value) {
     gpu::store(word, value, Order::relaxed, Scope::device);
+  }
+  PEERLANE_DEVICE void lock_chain() const {
+    gpu::wait(gpu::claim(bucket_.editor));
+    gpu::check::latest(bucket_.head);
   }
   PEERLANE_DEVICE static void unlock(std::uint32_t& lock) {
     gpu::store(lock, 0, Order::release, Scope::device);

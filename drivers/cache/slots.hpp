@@ -26,7 +26,7 @@ class Slots {
     const std::uint32_t slot = Directory(cache_, line).guess();
     std::uint64_t seen = 0;
     if (slot != kNoSlot) {
-      seen = change(slot, Update::add, pins, Order::acquire);
+      seen = gpu::update(state(slot), Update::add, pins, Order::acquire, Scope::device);
       const std::uint64_t wanted = Slot::kValid | (access == Access::read ? 0 : Slot::kDirty);
       const std::uint64_t barred = Slot::kClaimed | (access == Access::read ? 0 : Slot::kCleaning);
       if ((seen & (wanted | barred)) == wanted && tag_of(slot) == line) {
@@ -47,7 +47,8 @@ class Slots {
     count(&Counts::prefetches, slot);
     if constexpr (Asynchronous<Store>) {
       store_.start_read(transfer(slot));
-      change(slot, Update::add, Slot::kUnattended - Slot::kReader, Order::release);
+      gpu::update(state(slot), Update::add, Slot::kUnattended - Slot::kReader, Order::release,
+                  Scope::device);
     } else {
       end_load(slot, store_.read(transfer(slot)));
       unpin(slot, Slot::kReader);
@@ -57,7 +58,7 @@ class Slots {
   /// Finishes the slot's prefetch, if nobody has taken it on.
   PEERLANE_OUTLINED void settle(std::uint32_t slot) {
     if ((state_of(slot) & Slot::kUnattended) == 0) return;
-    change(slot, Update::add, Slot::kReader, Order::acquire);
+    gpu::update(state(slot), Update::add, Slot::kReader, Order::acquire, Scope::device);
     adopt(slot);
     unpin(slot, Slot::kReader);
   }
@@ -65,21 +66,23 @@ class Slots {
   /// Returns once the store has what released pins wrote to the slot.
   PEERLANE_OUTLINED Status clean(std::uint32_t slot) {
     std::uint64_t seen = 0;
-    while (((seen = change(slot, Update::add, Slot::kReader, Order::acquire)) & Slot::kClaimed) !=
-           0) {
+    while (((seen = gpu::update(state(slot), Update::add, Slot::kReader, Order::acquire,
+                                Scope::device)) &
+            Slot::kClaimed) != 0) {
       unpin(slot, Slot::kReader);
       await_clear(slot, Slot::kClaimed);
     }
     Status status;
     if ((seen & Slot::kDirty) != 0) {
-      while (((seen = change(slot, Update::bit_or, Slot::kCleaning, Order::acquire)) &
+      while (((seen = gpu::update(state(slot), Update::bit_or, Slot::kCleaning, Order::acquire,
+                                  Scope::device)) &
               Slot::kCleaning) != 0)
         await_clear(slot, Slot::kCleaning);
       if ((seen & Slot::kDirty) != 0) {
         status =
             await_clear(slot, Slot::kWriters, impatient()) ? write_back(slot) : fail({Fault::held});
       }
-      change(slot, Update::bit_and, ~Slot::kCleaning, Order::release);
+      gpu::update(state(slot), Update::bit_and, ~Slot::kCleaning, Order::release, Scope::device);
     }
     unpin(slot, Slot::kReader);
     return status;
@@ -107,20 +110,19 @@ class Slots {
   static constexpr std::uint64_t kInUse = Slot::kPins | Slot::kClaimed | Slot::kLoading;
 
   [[nodiscard]] PEERLANE_DEVICE std::uint64_t state_of(std::uint32_t slot) const {
-    return gpu::load(cache_.slots[slot].state, Order::acquire, Scope::device);
+    return gpu::load(state(slot), Order::acquire, Scope::device);
   }
   [[nodiscard]] PEERLANE_DEVICE std::uint64_t tag_of(std::uint32_t slot) const {
     return gpu::load(cache_.slots[slot].tag, Order::relaxed, Scope::device);
   }
-  PEERLANE_DEVICE std::uint64_t change(std::uint32_t slot, Update kind, std::uint64_t operand,
-                                       Order order) const {
-    return gpu::update(cache_.slots[slot].state, kind, operand, order, Scope::device);
+  [[nodiscard]] PEERLANE_DEVICE std::uint64_t& state(std::uint32_t slot) const {
+    return cache_.slots[slot].state;
   }
   PEERLANE_DEVICE void unpin(std::uint32_t slot, std::uint64_t pins) const {
-    change(slot, Update::add, 0 - pins, Order::release);
+    gpu::update(state(slot), Update::add, 0 - pins, Order::release, Scope::device);
   }
   [[nodiscard]] PEERLANE_DEVICE gpu::Watch clear(std::uint32_t slot, std::uint64_t bits) const {
-    return gpu::equals(cache_.slots[slot].state, 0, Scope::device, bits);
+    return gpu::equals(state(slot), 0, Scope::device, bits);
   }
   PEERLANE_DEVICE bool await_clear(std::uint32_t slot, std::uint64_t bits,
                                    const gpu::Limit& limit = {}) const {
@@ -141,10 +143,11 @@ class Slots {
     const Nanoseconds began = gpu::now();
     const Directory directory(cache_, line);
     const std::uint64_t barred = Slot::kClaimed | (access == Access::read ? 0 : Slot::kCleaning);
-    for (;; seen = change(slot, Update::add, pins, Order::acquire)) {
+    for (;; seen = gpu::update(state(slot), Update::add, pins, Order::acquire, Scope::device)) {
       if (slot != kNoSlot) {
         if ((seen & barred) == 0 && (seen & (Slot::kValid | Slot::kLoading)) != 0 &&
             tag_of(slot) == line) {
+          gpu::check::latest(cache_.slots[slot].tag);
           Policy::touch(cache_.slots[slot]);
           return admit(slot, access, pins, seen);
         }
@@ -163,8 +166,7 @@ class Slots {
     for (; (seen & Slot::kLoading) != 0 && status.ok(); seen = state_of(slot)) {
       const gpu::Woken woken =
           gpu::wait(clear(slot, Slot::kLoading),
-                    gpu::equals(cache_.slots[slot].state, Slot::kUnattended, Scope::device,
-                                Slot::kUnattended),
+                    gpu::equals(state(slot), Slot::kUnattended, Scope::device, Slot::kUnattended),
                     (seen & Slot::kOverwriting) != 0 ? impatient() : gpu::Limit{});
       if (woken == gpu::Woken::second) adopt(slot);
       if (woken == gpu::Woken::timed_out) status = {Fault::held};
@@ -177,7 +179,7 @@ class Slots {
     }
     if (access != Access::read && (seen & Slot::kDirty) == 0) {
       list_as_dirty(*cache_.shared, slot);
-      change(slot, Update::bit_or, Slot::kDirty, Order::release);
+      gpu::update(state(slot), Update::bit_or, Slot::kDirty, Order::release, Scope::device);
     }
     return {slot};
   }
@@ -204,7 +206,8 @@ class Slots {
     gpu::store(cache_.slots[slot].usage, 0, Order::relaxed, Scope::device);
     directory.link(slot);
     // Publishes the tag to those who pin the slot from now on.
-    change(slot, Update::add, additions + Slot::kLoading - Slot::kClaimed, Order::release);
+    gpu::update(state(slot), Update::add, additions + Slot::kLoading - Slot::kClaimed,
+                Order::release, Scope::device);
     directory.end_fill();
   }
 
@@ -219,12 +222,14 @@ class Slots {
     }
     const std::uint64_t flipped = Slot::kLoading | (loaded ? Slot::kValid : 0);
     // Publishes the bytes, which this thread acquired with their completion.
-    return change(slot, Update::bit_xor, flipped, Order::release) ^ flipped;
+    return gpu::update(state(slot), Update::bit_xor, flipped, Order::release, Scope::device) ^
+           flipped;
   }
 
   PEERLANE_DEVICE void adopt(std::uint32_t slot) {
     if constexpr (Asynchronous<Store>) {
-      const std::uint64_t seen = change(slot, Update::bit_and, ~Slot::kUnattended, Order::acquire);
+      const std::uint64_t seen = gpu::update(state(slot), Update::bit_and, ~Slot::kUnattended,
+                                             Order::acquire, Scope::device);
       if ((seen & Slot::kUnattended) != 0) end_load(slot, store_.finish_read(transfer(slot)));
     }
   }
@@ -237,7 +242,7 @@ class Slots {
     // Orders the write's completion before the drives' Flush, for a flush that finds the bit clear.
     gpu::update(cache_.shared->dirty[slot / 64], Update::bit_and, ~(std::uint64_t{1} << slot % 64),
                 Order::release, Scope::device);
-    change(slot, Update::bit_and, ~Slot::kDirty, Order::release);
+    gpu::update(state(slot), Update::bit_and, ~Slot::kDirty, Order::release, Scope::device);
     return {};
   }
 
@@ -247,12 +252,12 @@ class Slots {
     if ((seen & Slot::kValid) == 0) return {};
     if ((seen & Slot::kDirty) != 0) {
       if (const Status status = write_back(slot); !status.ok()) {
-        change(slot, Update::bit_and, ~Slot::kClaimed, Order::release);
+        gpu::update(state(slot), Update::bit_and, ~Slot::kClaimed, Order::release, Scope::device);
         return status;
       }
     }
     Directory(cache_, tag_of(slot)).unlink(slot);
-    change(slot, Update::bit_and, ~Slot::kValid, Order::relaxed);
+    gpu::update(state(slot), Update::bit_and, ~Slot::kValid, Order::relaxed, Scope::device);
     count(&Counts::evictions, slot);
     return {};
   }
@@ -265,7 +270,7 @@ class Slots {
     }
     if ((seen & kInUse) != 0) return false;
     if (choosy && (seen & Slot::kValid) != 0 && Policy::spares(cache_.slots[slot])) return false;
-    if (gpu::compare_exchange(cache_.slots[slot].state, seen, seen | Slot::kClaimed, Order::acquire,
+    if (gpu::compare_exchange(state(slot), seen, seen | Slot::kClaimed, Order::acquire,
                               Scope::device) != seen)
       return false;
     gpu::update(cache_.shared->claims, Update::add, 1, Order::relaxed, Scope::device);

@@ -11,6 +11,7 @@
 
 #include "drivers/fs/client.hpp"
 #include "drivers/fs/names.hpp"
+#include "drivers/gpu/check.hpp"
 
 namespace peerlane::fs {
 inline namespace PEERLANE_BUILD {
@@ -133,6 +134,7 @@ PEERLANE_DEVICE inline bool serve(const Handle& handle) {
   if (rank == 0) {
     gpu::wait(
         gpu::at_least(handle.session->left, handle.clients + handle.cpu_clients, Scope::device));
+    gpu::check::latest(handle.state->epoch);
     if (handle.sync_at_end) journal.sync();
     // A commit goes on after those who wait for it have returned, and needs the journal's threads.
     const Hold gate(handle.state->gate, Access::exclusive);

@@ -5,6 +5,13 @@
 #include "drivers/gpu/device.hpp"
 
 namespace peerlane::gpu {
+
+#ifdef PEERLANE_BUILD_SIM
+namespace hooks {
+void latest(const void* word, Site site);
+}  // namespace hooks
+#endif
+
 inline namespace PEERLANE_BUILD {
 namespace check {
 
@@ -23,6 +30,12 @@ inline void durable(std::uint32_t drive, std::uint64_t lba, std::uint64_t blocks
                     Site site = Site::here()) {
   hooks::durable(drive, lba, blocks, site);
 }
+/// The caller relies on a relaxed load of `word` giving its latest value, so the last atomic write
+/// to it must be ordered before this point.
+template <Word T>
+void latest(const T& word, Site site = Site::here()) {
+  hooks::latest(&word, site);
+}
 
 #else
 
@@ -30,6 +43,8 @@ PEERLANE_DEVICE inline void that(bool /*holds*/, const char* /*rule*/, const cha
 PEERLANE_DEVICE inline void reached(const char* /*name*/) {}
 PEERLANE_DEVICE inline void durable(std::uint32_t /*drive*/, std::uint64_t /*lba*/,
                                     std::uint64_t /*blocks*/) {}
+template <Word T>
+PEERLANE_DEVICE void latest(const T& /*word*/) {}
 
 #endif
 

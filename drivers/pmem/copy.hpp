@@ -5,10 +5,12 @@
 #include <cstring>
 
 #include "drivers/gpu/device.hpp"
-#include "drivers/pmem/hooks.hpp"
+#include "drivers/pmem/region.hpp"
 
 #if !defined(__CUDACC__) && defined(PEERLANE_BUILD_NATIVE)
 #include "drivers/pmem/write_through.hpp"
+#elif !defined(__CUDACC__)
+#include "drivers/pmem/hooks.hpp"
 #endif
 
 namespace peerlane::pmem {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "drivers/gpu/cpu_thread.hpp"
 #include "drivers/pmem/region.hpp"
 
 /// What the simulator's build of pmem.hpp calls, on the calling thread's fiber. The PMem model
@@ -8,6 +9,6 @@ namespace peerlane::pmem::hooks {
 
 void read(const Region& region, std::uint64_t offset, void* to, std::uint64_t bytes);
 void write(const Region& region, std::uint64_t offset, const void* from, std::uint64_t bytes);
-void persist(const Region& region);
+void persist(const Region& region, gpu::Site site = gpu::Site::here());
 
 }  // namespace peerlane::pmem::hooks

@@ -291,6 +291,13 @@ void Inspector::satisfied(Thread& thread, const gpu::Watch& watch) {
   atomic_read(thread, seen, Place(thread.site));
 }
 
+void Inspector::needs_latest(Thread& thread, const void* word, const Place& place) {
+  if (ordering_.follows_last_write(*thread.order, word)) return;
+  rings_.report("memory.stale", origin_of(thread, place),
+                "this needs the latest value of a word, but nothing orders it after the write by " +
+                    ordering_.writer_of(word)->text());
+}
+
 std::string Inspector::describe(const gpu::Watch& watch) const {
   using enum gpu::Watch::Test;
   if (rings_.use_of(watch.word) == RingRules::Use::completion_queue) return "a completion";
@@ -329,3 +336,16 @@ std::vector<std::string> Inspector::describe_waits() const {
 }
 
 }  // namespace peerlane::models
+
+namespace peerlane::gpu::hooks {
+
+/// drivers/gpu/check.hpp declares it.
+void latest(const void* word, Site site) {
+  models::Thread& thread = *models::current_thread;
+  if (thread.inspector == nullptr || thread.unmetered != 0) return;
+  thread.in_hook = true;
+  thread.inspector->needs_latest(thread, word, models::Place(site));
+  thread.in_hook = false;
+}
+
+}  // namespace peerlane::gpu::hooks

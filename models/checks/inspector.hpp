@@ -42,6 +42,8 @@ class Inspector {
   void fence(Thread& thread, gpu::Order order, gpu::Scope scope);
   /// A wait's condition holds. This may be called from another fiber.
   void satisfied(Thread& thread, const gpu::Watch& watch);
+  /// The thread relies on seeing the last atomic write to `word`.
+  void needs_latest(Thread& thread, const void* word, const Place& place);
   /// Before a load or store of the checking build.
   void plain(Thread& thread, const void* start, std::size_t bytes, bool write, const Place& place);
   /// Waiters are to hear of the store that the kernel is about to make.

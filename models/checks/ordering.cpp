@@ -13,6 +13,10 @@ std::uintptr_t word_key(const void* word) {
   return reinterpret_cast<std::uintptr_t>(word) & ~std::uintptr_t{3};
 }
 
+std::uint32_t rank_in_block(const Thread& thread) {
+  return thread.index() % thread.coordinates.block_size.count();
+}
+
 }  // namespace
 
 void Ordering::start(Thread& thread) {
@@ -35,6 +39,13 @@ void Ordering::start(Thread& thread) {
 
 void Ordering::end(Thread& thread) {
   --live_;
+  ThreadOrder& order = *thread.order;
+  if (thread.block->live == 1) {
+    drained_.erase(order.block);
+  } else if (order.released_at(Scope::system).of(order.agent) != 0) {
+    drained_[order.block].push_back(
+        {rank_in_block(thread), std::move(order.released[level_of(Scope::system)])});
+  }
   *thread.order = {};
 }
 
@@ -88,6 +99,8 @@ void Ordering::write(ThreadOrder& thread, const void* word, Strength strength, b
   if (!modifies || released.processor != thread.processor) released.clocks[1].clear();
   if (!modifies) released.clocks[2].clear();
   released.writer = {thread.index, place};
+  released.agent = thread.agent;
+  released.epoch = thread.epoch;
   released.block = thread.block;
   released.processor = thread.processor;
   for (std::size_t level = 0; level <= level_of(strength.scope); ++level)
@@ -106,8 +119,19 @@ void Ordering::fence(ThreadOrder& thread, Strength strength) {
   advance(thread);
 }
 
-void Ordering::meet(const std::vector<Thread*>& threads) {
+void Ordering::meet(const std::vector<Thread*>& threads, bool lanes) {
+  if (threads.empty() ||
+      !strength(threads.front()->site, gpu::Order::release, Scope::block, false, true).release)
+    return;
   Clock all;
+  const Thread& first = *threads.front();
+  if (const auto found = drained_.find(first.order->block); found != drained_.end()) {
+    for (const auto& [rank, clock] : found->second) {
+      const bool in_warp = rank / gpu::kWarpSize == rank_in_block(first) / gpu::kWarpSize;
+      if (!lanes || (in_warp && (first.lane_mask >> rank % gpu::kWarpSize & 1) != 0))
+        all.join(clock);
+    }
+  }
   for (const Thread* thread : threads) all.join(thread->order->clock);
   for (Thread* thread : threads) {
     thread->order->clock = all;
@@ -123,6 +147,11 @@ const Origin* Ordering::writer_of(const void* word) const {
   const auto found = words_.find(word_key(word));
   return found == words_.end() || found->second.processor == nullptr ? nullptr
                                                                      : &found->second.writer;
+}
+
+bool Ordering::follows_last_write(const ThreadOrder& thread, const void* word) const {
+  const auto found = words_.find(word_key(word));
+  return found == words_.end() || ordered(found->second.agent, found->second.epoch, thread.clock);
 }
 
 void Ordering::forget(const void* start, std::size_t bytes) {

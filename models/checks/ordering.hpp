@@ -79,19 +79,24 @@ class Ordering {
     return epoch <= launched_ || epoch <= clock.of(agent);
   }
 
+  [[nodiscard]] Epoch latest_ordered(Agent agent, const Clock& clock) const {
+    return std::max(launched_, clock.of(agent));
+  }
+
   /// What the operation at `site` counts as, after `checks.weaken`.
   Strength strength(gpu::Site site, gpu::Order order, gpu::Scope scope, bool reads, bool writes);
   void read(ThreadOrder& thread, const void* word, unsigned size, Strength strength);
   void write(ThreadOrder& thread, const void* word, Strength strength, bool modifies, bool to_host,
              const Place& place);
   void fence(ThreadOrder& thread, Strength strength);
-  /// A barrier among these.
-  void meet(const std::vector<Thread*>& threads);
+  /// A barrier among these, which are the live threads of a block, or else lanes of a warp.
+  void meet(const std::vector<Thread*>& threads, bool lanes = false);
 
   /// A write by the host or a drive. With `near`, device scope is enough to acquire it.
   void publish(const void* word, const Clock& clock, bool near);
   /// The thread that last wrote the word atomically, or null.
   [[nodiscard]] const Origin* writer_of(const void* word) const;
+  [[nodiscard]] bool follows_last_write(const ThreadOrder& thread, const void* word) const;
   void forget(const void* start, std::size_t bytes);
   [[nodiscard]] Clock& host() { return host_; }
 
@@ -104,6 +109,14 @@ class Ordering {
     std::uint64_t block = 0;
     const void* processor = nullptr;  ///< Null for all.
     Origin writer;
+    Agent agent = 0;  ///< The writer's, as is the epoch.
+    Epoch epoch = 0;
+  };
+  /// A thread that has ended after a system-scope fence. The fence had drained its accesses, and
+  /// the barriers that it was part of wait for its end, so they come after those.
+  struct Drained {
+    std::uint32_t rank;  ///< In its block.
+    Clock clock;
   };
 
   void advance(ThreadOrder& thread) { thread.clock.raise(thread.agent, thread.epoch = tick()); }
@@ -120,6 +133,7 @@ class Ordering {
   std::vector<Drive> drives_;
   Clock host_;
   std::unordered_map<const Thread*, ThreadOrder> threads_;
+  std::map<std::uint64_t, std::vector<Drained>> drained_;  ///< By block.
   std::map<std::uintptr_t, Released> words_;
   std::map<std::pair<const char*, int>, unsigned> sites_;  ///< A bit for each Weakening::Kind.
 };

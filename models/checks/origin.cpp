@@ -12,6 +12,8 @@
 namespace peerlane::models {
 namespace {
 
+bool names_lines = true;
+
 std::string look_up_line(const void* return_address) {
   Dl_info symbol{};
   link_map* object = nullptr;
@@ -20,7 +22,7 @@ std::string look_up_line(const void* return_address) {
   const std::uintptr_t offset =
       reinterpret_cast<std::uintptr_t>(return_address) - 1 - object->l_addr;
   std::string line = fmt::format("address {:#x} of {}", offset, symbol.dli_fname);
-  if (object->l_name[0] != '\0') return line;
+  if (object->l_name[0] != '\0' || !names_lines) return line;
   // Only numbers enter the command. The first line is the innermost of the inlined functions.
   const std::string command =
       fmt::format("addr2line -i -e /proc/{}/exe {:#x} 2>/dev/null", getpid(), offset);
@@ -38,6 +40,10 @@ std::string look_up_line(const void* return_address) {
 }
 
 }  // namespace
+
+void skip_source_lines() {
+  names_lines = false;
+}
 
 std::string short_path(std::string path) {
   for (const char* folder : {"/drivers/gpu/", "/drivers/nvme/", "/drivers/cache/", "/drivers/fs/",

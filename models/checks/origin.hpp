@@ -40,4 +40,7 @@ struct Origin {
 /// The path from the working directory, or from the root of Peerlane's sources, if it is below one.
 std::string short_path(std::string path);
 
+/// From now on this process gives places in code as addresses, which spares it addr2line.
+void skip_source_lines();
+
 }  // namespace peerlane::models

@@ -202,6 +202,8 @@ void RingRules::submit(const Ringing& ringing, std::byte* slot, std::uint32_t nu
   Flight& flight = drives_[ringing.drive].flights[{ringing.queue, command.cid}];
   flight.command = command;
   flight.rung = ordering_.tick();
+  flight.seen =
+      ordering_.latest_ordered(ordering_.drive(ringing.drive).queues, ringing.thread.clock);
   using enum nvme::IoOpcode;
   const auto opcode = static_cast<nvme::IoOpcode>(command.opc);
   const ControllerConfig& config = *drives_[ringing.drive].config;
@@ -279,7 +281,7 @@ void RingRules::completed(std::uint32_t drive, std::uint32_t queue, nvme::Comman
   const auto opcode = static_cast<nvme::IoOpcode>(flight.command.opc);
   if (opcode == nvme::IoOpcode::flush)
     std::erase_if(state.unflushed,
-                  [&](const Unflushed& one) { return one.completed < flight.rung; });
+                  [&](const Unflushed& one) { return one.completed <= flight.seen; });
   if (opcode != nvme::IoOpcode::write) return;
   const Unflushed write{static_cast<std::uint64_t>(flight.command.slba()), flight.command.blocks(),
                         ordering_.tick()};
@@ -294,11 +296,12 @@ void RingRules::check_durable(const Origin& origin, std::uint32_t drive, std::ui
   journal_.reach("rule.durability");
   for (const Unflushed& write : drives_[drive].unflushed) {
     if (write.lba >= lba + blocks || lba >= write.lba + write.blocks) continue;
-    return report("durability.unflushed", origin,
-                  fmt::format("the write of {} blocks at LBA {} of {} is taken for durable, but it "
-                              "had no FUA, and no Flush that was sent after it completed has ended",
-                              write.blocks, write.lba, journal_.drive_name(drive)),
-                  drive);
+    return report(
+        "durability.unflushed", origin,
+        fmt::format("the write of {} blocks at LBA {} of {} is taken for durable, but it "
+                    "had no FUA, and no Flush that is ordered after its completion has ended",
+                    write.blocks, write.lba, journal_.drive_name(drive)),
+        drive);
   }
 }
 

@@ -81,6 +81,7 @@ class RingRules {
   struct Flight {
     nvme::Command command;
     Epoch rung = 0;
+    Epoch seen = 0;                     ///< The ringer is ordered after the completions up to this.
     std::vector<std::uintptr_t> pages;  ///< Those with its holds.
   };
   struct Unflushed {

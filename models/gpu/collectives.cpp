@@ -76,7 +76,7 @@ void Processor::release_lanes(Warp& warp, std::uint32_t mask) {
     for (Thread* thread : warp.gathering) {
       if (takes_part(thread) && thread->orders_lanes) met.push_back(thread);
     }
-    inspector->ordering().meet(met);
+    inspector->ordering().meet(met, true);
   }
   std::erase_if(warp.gathering, takes_part);
   warp.gathered &= ~mask;

@@ -1,6 +1,7 @@
 #include "models/pmem/pmem.hpp"
 
 #include "drivers/pmem/hooks.hpp"
+#include "models/checks/inspector.hpp"
 #include "models/gpu/processor.hpp"
 
 namespace peerlane::models {
@@ -22,6 +23,14 @@ void for_each_part(std::uint64_t offset, std::uint64_t bytes, std::uint64_t unit
 
 bool on_cpu(const Thread& thread) {
   return thread.core != nullptr;
+}
+
+/// Whether the fence of a persist holds the thread's stores back, which `checks.weaken` can undo.
+bool fence_reaches_host(const Thread& thread) {
+  if (thread.inspector == nullptr) return true;
+  const Ordering::Strength strength = thread.inspector->ordering().strength(
+      thread.site, gpu::Order::seq_cst, gpu::Scope::system, true, true);
+  return strength.release && strength.scope == gpu::Scope::system;
 }
 
 }  // namespace
@@ -158,7 +167,7 @@ void Pmem::persist(Thread& thread) {
   gpu::hooks::fence(gpu::Order::seq_cst, gpu::Scope::system, thread.site);
   thread.processor.catch_up(thread);
   ++persists_;
-  if (config_.log && (on_cpu(thread) || config_.gpu_can_persist()))
+  if (config_.log && (on_cpu(thread) || config_.gpu_can_persist()) && fence_reaches_host(thread))
     config_.log->settle(client.unpersisted, context_.now());
   client.unpersisted.clear();
 }
@@ -218,7 +227,8 @@ void write(const Region& region, std::uint64_t offset, const void* from, std::ui
       ->write(*models::current_thread, offset, {static_cast<const std::byte*>(from), bytes});
 }
 
-void persist(const Region& region) {
+void persist(const Region& region, gpu::Site site) {
+  models::current_thread->site = site;
   static_cast<models::Pmem*>(region.handle)->persist(*models::current_thread);
 }
 

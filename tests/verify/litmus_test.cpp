@@ -69,6 +69,7 @@ const std::vector<LitmusCase> kLitmusCases{
     {"BlockScopeAcrossBlocks", "wx sy>. | uy< rx", "race", 1},
     {"BlockFenceAcrossBlocks", "wx sy> | uy f<. rx", "race", 1},
     {"RelaxedRelay", "wx sy> | uy sz | uz< rx", "race", 1},
+    {"EndWithoutABarrier", "wx f> | b rx", "race", 1, true},
     {"WriteAfterRead", "rx sy | uy wx", "race", 1},
 };
 
