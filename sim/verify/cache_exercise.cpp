@@ -15,8 +15,9 @@ namespace {
 /// has one right value at any time.
 class CacheExercise : public CacheOracle {
  public:
-  CacheExercise(Trial& trial, const Case& given)
+  CacheExercise(Trial& trial, const Case& given, bool commits)
       : trial_(trial),
+        commits_(commits),
         volume_(trial.array().geometry()),
         line_bytes_(std::uint64_t{volume_.block_size} << given.sizes.at("line_shift")),
         line_words_(line_bytes_ / sizeof(std::uint64_t)),
@@ -65,15 +66,16 @@ class CacheExercise : public CacheOracle {
     Worker& worker = threads_[thread];
     --worker.left;
     Random& random = worker.random;
-    const bool own_line = random.below(6) == 0;
+    const bool own_line = random.below(commits_ ? 2 : 6) == 0;
     const std::uint64_t line = own_line ? shared_lines_ + thread : random.below(shared_lines_);
     Step step{Kind::get, start_of(line) + thread, random.next()};
     const std::uint64_t draw = random.below(16);
-    if (draw < 4) step.kind = own_line ? Kind::overwrite : Kind::set;
+    if (draw < 4 || (commits_ && own_line)) step.kind = own_line ? Kind::overwrite : Kind::set;
     if (draw == 4 || draw == 5) step.kind = Kind::prefetch;
-    if (draw == 6) step = {Kind::flush};
+    if (draw == 6 || (commits_ && worker.wrote_own)) step = flush_of(thread);
     if (draw > 12 && hoards_)
       step = {Kind::hoard, 0, 2 + random.below(CacheArguments::kMostHoarded - 1)};
+    worker.wrote_own = step.kind == Kind::overwrite;
     if (step.kind == Kind::flush) return step;
     for (std::uint64_t i = 0; i < (step.kind == Kind::hoard ? step.value : 1); ++i)
       touched_.insert(step.index / line_words_ + i);
@@ -104,7 +106,16 @@ class CacheExercise : public CacheOracle {
   struct Worker {
     Random random;
     std::uint64_t left;
+    bool wrote_own = false;  ///< In its last step.
   };
+
+  /// On one drive, the thread's own line must then be durable.
+  [[nodiscard]] Step flush_of(std::uint32_t thread) const {
+    const std::uint64_t start =
+        volume_.first_byte + start_of(shared_lines_ + thread) * sizeof(std::uint64_t);
+    return {Kind::flush, start / volume_.block_size,
+            volume_.drives == 1 ? line_bytes_ / volume_.block_size : 0};
+  }
 
   /// On a huge volume, each odd line's number is its neighbour's plus 2^32.
   [[nodiscard]] std::uint64_t start_of(std::uint64_t line) const {
@@ -169,6 +180,7 @@ class CacheExercise : public CacheOracle {
   }
 
   Trial& trial_;
+  bool commits_;
   nvme::Volume volume_;
   std::uint64_t line_bytes_;
   std::uint64_t line_words_;
@@ -194,7 +206,17 @@ std::vector<Scenario::Size> cache_sizes() {
 }
 
 void exercise_cache(Trial& trial, const Case& given) {
-  CacheExercise(trial, given).run(given);
+  CacheExercise(trial, given, false).run(given);
+}
+
+std::vector<Scenario::Size> cache_flush_sizes() {
+  return {{"threads", 2, 8}, {"requests", 4, 24}, {"lines", 1, 6}, {"data_lines", 1, 4}};
+}
+
+void exercise_cache_flushes(Trial& trial, const Case& given) {
+  Case whole = given;
+  whole.sizes.insert({{"line_shift", 0}, {"replicated", 0}, {"hoards", 0}, {"block", 1}});
+  CacheExercise(trial, whole, true).run(whole);
 }
 
 }  // namespace peerlane::sim

@@ -39,7 +39,7 @@ __global__ void follow_cache_oracle(const CacheArguments run) {
         status = lines[i].status();
       }
     } else if ((status = cache.flush()).ok() && step.value != 0) {
-      gpu::check::durable(0, 0, step.value);
+      gpu::check::durable(0, step.index, step.value);
     }
     run.oracle->judge(thread, step, status);
   }

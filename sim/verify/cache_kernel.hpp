@@ -9,8 +9,8 @@ namespace peerlane::sim {
 class CacheOracle {
  public:
   struct Step {
-    /// `hoard` pins `value` lines in a row, all at once. A `flush` makes the drive's first `value`
-    /// blocks durable.
+    /// `hoard` pins `value` lines in a row, all at once. A `flush` makes `value` blocks durable,
+    /// from block `index` on.
     enum class Kind : std::uint8_t { end, get, set, overwrite, prefetch, flush, hoard, settle };
 
     Kind kind = Kind::end;

@@ -69,6 +69,7 @@ void tell_finding(const Tell& tell, const Finding& finding) {
 /// Runs a case in a process of its own.
 std::optional<Finding> try_case(const CampaignOptions& options, const Case& given) {
   const ChildReport child = in_children(1, [&](const Tell& tell) {
+                              if (!options.source_lines) models::skip_source_lines();
                               if (const RunReport report = run_case(options, given); report.finding)
                                 tell_finding(tell, *report.finding);
                             }).front();
@@ -162,6 +163,7 @@ class Board {
 
 void work_through(const CampaignOptions& options, const Board& board, const Tell& tell) {
   const std::size_t count = options.scenarios.size();
+  models::skip_source_lines();  // A failing case is run again for its report.
   models::Coverage coverage;
   std::vector<std::set<std::string>> told(count);
   for (std::uint64_t index = 0; (index = board.next()++) < options.seeds;) {
@@ -260,7 +262,7 @@ std::vector<Audit> audit_ordering(const CampaignOptions& options, const Campaign
     weakened.machine.set.insert(weakened.machine.set.end(),
                                 {"checks.profile=strict", "checks.weaken=" + weakening});
     weakened.scenarios = users;
-    weakened.shrink = false;
+    weakened.shrink = weakened.source_lines = false;
     weakened.run.progress = nullptr;
     Audit& audit = audits.emplace_back(Audit{weakening});
     // Most die at once, so the seeds come in growing rounds.

@@ -14,6 +14,7 @@ struct CampaignOptions {
   std::uint64_t seeds = 200;
   unsigned jobs = 1;  ///< Processes.
   bool shrink = true;
+  bool source_lines = true;  ///< Without, a finding names plain accesses by their addresses.
   /// Runs one case with these sizes, the least of the others, and no drawn settings.
   std::optional<std::map<std::string, std::uint64_t>> exact;
 };

@@ -7,6 +7,8 @@
 namespace peerlane::sim {
 namespace {
 
+constexpr Nanoseconds kNotCommitted = Nanoseconds::max();
+
 std::string recover_commits(const Commits& commits, const std::vector<Nanoseconds>& committed,
                             const CrashState& state) {
   const auto read = [&](std::uint64_t offset, std::span<std::uint64_t> words) {
@@ -18,7 +20,9 @@ std::string recover_commits(const Commits& commits, const std::vector<Nanosecond
   for (std::uint32_t thread = 0; thread < commits.threads; ++thread) {
     std::uint64_t version = 0;
     read(commits.header(thread), {&version, 1});
-    if (version < commits.versions && state.reached(committed[thread * commits.versions + version]))
+    const Nanoseconds next =
+        version < commits.versions ? committed[thread * commits.versions + version] : kNotCommitted;
+    if (next != kNotCommitted && state.reached(next))
       return fmt::format("thread {} had committed version {}, and has {}", thread, version + 1,
                          version);
     const std::uint64_t slot = commits.slot(thread, version);
@@ -34,14 +38,16 @@ std::string recover_commits(const Commits& commits, const std::vector<Nanosecond
 /// `commits` has its target, its unit and its buffer.
 void run_commits(Trial& trial, const Case& given, Commits commits) {
   commits.versions = given.sizes.at("versions");
-  std::vector<Nanoseconds> committed(std::size_t{commits.threads} * commits.versions);
+  std::vector<Nanoseconds> committed(std::size_t{commits.threads} * commits.versions,
+                                     kNotCommitted);
   const gpu::Memory times = trial.host().upload<Nanoseconds>(committed);
   commits.committed = times.as<Nanoseconds>();
   trial.record_writes();
   trial.host().start(gpu::Grid::covering(commits.threads), commits);
   trial.wait();
   trial.host().read(committed.data(), commits.committed, times.size);
-  if (std::count(committed.begin(), committed.end(), Nanoseconds{}) != 0)
+  if (trial.count("faults") == 0 &&
+      std::count(committed.begin(), committed.end(), kNotCommitted) != 0)
     return trial.fail("stack.error", "a write or a flush failed");
   trial.lose_power(
       [&](const CrashState& state) { return recover_commits(commits, committed, state); },
@@ -85,6 +91,7 @@ Scenario power_loss_on_drives() {
             draw.schedule();
             draw.pick("ssd.count", {"", "2"});
             draw.pick("stack.stripe", {"", "4k"});
+            draw.pick("faults.power_loss", {"", "", "", "#3", "10%", "100us"});
           },
           commit_on_drives,
           {"ssd.part=980pro"}};

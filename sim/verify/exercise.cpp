@@ -12,11 +12,15 @@ namespace {
 using Kind = Oracle::Step::Kind;
 using nvme::Status;
 
+/// The calls that the threads make.
+enum class Api : std::uint8_t { client, async, lock_step };
+
 /// Keeps a copy of the part of the volume that the threads use, which lies at its end.
 class Exercise : public Oracle {
  public:
-  Exercise(Trial& trial, const Case& given, bool judges_data)
+  Exercise(Trial& trial, const Case& given, Api api, bool judges_data = true)
       : trial_(trial),
+        api_(api),
         volume_(trial.array().geometry()),
         block_(volume_.block_size),
         judges_data_(judges_data),
@@ -41,11 +45,22 @@ class Exercise : public Oracle {
         array.make_volume(
             {count, static_cast<std::uint32_t>(given.sizes.at("window")), unaligned_}),
         array.make_buffer(frame_bytes_ * count), this};
-    trial_.host().start(gpu::Grid::covering(count, given.sizes.at("block")), arguments);
+    const std::uint32_t block = given.sizes.at("block");
+    if (api_ == Api::client) {
+      trial_.host().start(gpu::Grid::covering(count, block), arguments);
+    } else if (api_ == Api::async) {
+      trial_.host().start(gpu::Grid::covering(divide_up(count, 2), block),
+                          AsyncArguments{arguments, given.seed});
+    } else {
+      const bool warps = given.sizes.at("warps") != 0;
+      trial_.host().start(
+          gpu::Grid::covering(count, block),
+          LockStepArguments{arguments, warps ? nvme::Discipline::warp : nvme::Discipline::block});
+    }
     trial_.wait();
     if (!trial_.violated()) check_counts();
     if (!trial_.violated()) check_failures();
-    if (!trial_.violated() && judges_data_ && !struck("media_flip"))
+    if (!trial_.violated() && judges_data_ && !trial_.struck("media_flip"))
       compare("data.lost", "after the run, the media holds", base_, media());
   }
 
@@ -66,6 +81,7 @@ class Exercise : public Oracle {
       const std::uint64_t word = random.next();
       std::memcpy(step.data + at, &word, 8);
     }
+    if (api_ != Api::client) return step;
     const std::uint64_t rare = random.below(16);
     if (rare == 0) step.kind = Kind::deallocate;
     if (rare == 1 && volume_.sink.data == nullptr) step = {Kind::bare_read, 0, 0, step.frame};
@@ -147,13 +163,14 @@ class Exercise : public Oracle {
                                               read_bytes_, written_bytes_, read, written));
   }
 
-  bool struck(const std::string& fault) { return trial_.coverage().contains("fault." + fault); }
-
   /// A request may fail only if a fault leaves no way, or the faults outnumber the retries.
   void check_failures() {
     const nvme::ArrayOptions& stack = trial_.options().machine.stack;
-    if (failure_.empty() || struck("media_error") || struck("removal") || struck("media_flip") ||
-        trial_.count("faults") > std::min(stack.retries, stack.resets))
+    const std::uint32_t outlived =
+        api_ == Api::lock_step ? 0 : std::min(stack.retries, stack.resets);
+    if (failure_.empty() || trial_.struck("media_error") || trial_.struck("removal") ||
+        trial_.struck("power_loss") || trial_.struck("media_flip") ||
+        trial_.count("faults") > outlived)
       return;
     trial_.fail(
         "request.failed",
@@ -162,6 +179,7 @@ class Exercise : public Oracle {
   }
 
   Trial& trial_;
+  Api api_;
   nvme::Volume volume_;
   std::uint64_t block_;
   bool judges_data_;
@@ -187,11 +205,37 @@ std::vector<Scenario::Size> exercise_sizes() {
 }
 
 void exercise_stack(Trial& trial, const Case& given) {
-  Exercise(trial, given, true).run(given);
+  Exercise(trial, given, Api::client).run(given);
+}
+
+void exercise_async(Trial& trial, const Case& given) {
+  Exercise(trial, given, Api::async).run(given);
+}
+
+std::vector<Scenario::Size> lock_step_sizes() {
+  return {{"threads", 1, 32},
+          {"requests", 1, 12},
+          {"bytes", 512, 20480},
+          {"block", 1, 16},
+          {"warps", 0, 1}};
+}
+
+void exercise_lock_step(Trial& trial, const Case& given) {
+  const nvme::Volume& volume = trial.array().geometry();
+  Case fitted = given;
+  fitted.sizes.insert({{"unaligned", 0}, {"window", 1}});
+  // Lock-step refuses such a volume, so the same requests take the shared queues.
+  if (volume.checksums != nullptr || volume.sink.data != nullptr)
+    return exercise_stack(trial, fitted);
+  std::uint64_t& team = fitted.sizes["block"];
+  std::uint64_t& threads = fitted.sizes["threads"];
+  team = std::min<std::uint64_t>(team, trial.host().download(&volume.queues->entries) - 1);
+  threads = std::min(threads, team * volume.queues_per_drive);
+  Exercise(trial, fitted, Api::lock_step).run(fitted);
 }
 
 void count_requests(Trial& trial, const Case& given) {
-  Exercise(trial, given, false).run(given);
+  Exercise(trial, given, Api::client, false).run(given);
 }
 
 }  // namespace peerlane::sim

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "drivers/nvme/discipline.hpp"
 #include "drivers/nvme/layout.hpp"
 
 namespace peerlane::sim {
@@ -27,6 +28,16 @@ struct ExerciseArguments {
   nvme::Volume volume;
   nvme::Buffer buffer;
   Oracle* oracle;
+};
+
+// These two get only reads and writes from the oracle.
+struct LockStepArguments {
+  ExerciseArguments run;
+  nvme::Discipline team;
+};
+struct AsyncArguments {
+  ExerciseArguments run;
+  std::uint64_t seed;
 };
 
 }  // namespace peerlane::sim

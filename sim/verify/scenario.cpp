@@ -27,6 +27,8 @@ void Draw::limits() {
   pick("ssd.doorbell_stride", {"2", "", "", ""});
   pick("ssd.block_size", {"4k", "", ""});
   pick("pcie.train", {"1", "", "", ""});
+  pick("pcie.credits", {"9k", "", "", ""});
+  pick("ssd.relaxed_ordering", {"true", "", "", ""});
   if (!one_in(3)) return;
   pick("ssd.count", {"2", "3"});
   pick("stack.stripe", {"4k", "16k"});

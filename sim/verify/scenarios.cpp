@@ -3,6 +3,7 @@
 #include "sim/verify/cache_exercise.hpp"
 #include "sim/verify/commit.hpp"
 #include "sim/verify/exercise.hpp"
+#include "sim/verify/file_exercise.hpp"
 
 namespace peerlane::sim {
 
@@ -47,6 +48,24 @@ const std::vector<Scenario>& scenarios() {
        },
        exercise_stack,
        {"stack.checksums=true", "ssd.capacity=64MiB"}},
+      {"async", "Reads and writes that overlap in each thread, at times with faults",
+       exercise_sizes(),
+       [](Draw& draw) {
+         draw.schedule();
+         draw.limits();
+         if (draw.one_in(2)) draw.faults();
+       },
+       exercise_async},
+      {"lock_step",
+       "Warps or blocks that own their queues",
+       lock_step_sizes(),
+       [](Draw& draw) {
+         draw.schedule();
+         draw.limits();
+         draw.pick("stack.submission_queues", {"host", "", ""});
+       },
+       exercise_lock_step,
+       {"stack.queues=3"}},
       {"counts", "A load that ignores its data, judged by the drives' own counts", exercise_sizes(),
        [](Draw& draw) {
          draw.schedule();
@@ -70,8 +89,22 @@ const std::vector<Scenario>& scenarios() {
          draw.faults();
        },
        exercise_cache},
+      // Threads that share a queue order each other through its locks, which would hide the
+      // cache's.
+      {"cache_flushes",
+       "Flushes that meet other threads' evictions and flushes",
+       cache_flush_sizes(),
+       [](Draw& draw) {
+         draw.pick("stack.queues", {"2", "8"});
+       },
+       exercise_cache_flushes,
+       {"checks.schedule=random", "checks.longest_delay=100us", "checks.profile=strict"}},
       power_loss_on_drives(),
       power_loss_on_pmem(),
+      files_in_memory(),
+      files_on_drives(),
+      files_on_pmem(),
+      file_allocators(),
   };
   return table;
 }

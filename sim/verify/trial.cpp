@@ -20,6 +20,11 @@ void Trial::tend() {
   if (array_) array_->supervise();
 }
 
+void Trial::idle() {
+  host().idle(Nanoseconds::max());
+  tend();
+}
+
 nvme::Array& Trial::array() {
   if (!array_) array_.emplace(host(), machine_->drives(), machine_->traits().array);
   return *array_;
@@ -70,9 +75,12 @@ void Trial::record_writes() {
   recording_ = true;
 }
 
-PowerReport Trial::lose_power(const RecoveryCheck& recovers, const PowerOptions& options) {
+PowerReport Trial::lose_power(const RecoveryCheck& recovers, PowerOptions options) {
   if (!recording_) throw InputError("lose_power needs record_writes before the kernels");
   wait();
+  if (const models::Time lost = machine_->checker().power_lost(); lost != models::kNever)
+    options.at =
+        std::min(options.at.value_or(Nanoseconds::max()), std::chrono::ceil<Nanoseconds>(lost));
   PowerReport report = power_.check(recovers, options);
   for (const Finding& failure : report.failures) fail(failure.rule, failure.message);
   return report;
@@ -108,6 +116,10 @@ Result Trial::run(const std::function<void()>& use) {
                                         found.thread, found.source, found.events});
   }
   return result;
+}
+
+bool Trial::struck(const std::string& fault) {
+  return coverage().contains("fault." + fault);
 }
 
 const models::Coverage& Trial::coverage() {

@@ -51,12 +51,14 @@ class Trial {
   pmem::Mapping& pmem();
   /// Takes what the devices hold now as durable, and records the writes from here on.
   void record_writes();
-  /// Runs `recovers` on the states that a loss of power since then could leave. Each failure is a
-  /// violation of "power.recovery".
-  PowerReport lose_power(const RecoveryCheck& recovers, const PowerOptions& options = {});
+  /// Runs `recovers` on the states that a loss of power since then could leave, or on those of the
+  /// moment at which `faults.power_loss` struck. Each failure is a violation of "power.recovery".
+  PowerReport lose_power(const RecoveryCheck& recovers, PowerOptions options = {});
 
   /// Supervises the stack until the kernels have ended. Throws DeviceError when they never can.
   void wait() { runtime_.synchronize(); }
+  /// One turn of that, for a host that has work of its own while kernels run.
+  void idle();
   /// Reports a violation that the caller's own oracle found.
   void fail(std::string rule, std::string message);
   [[nodiscard]] bool violated();
@@ -65,6 +67,8 @@ class Trial {
   /// requests. A DeviceError becomes the result's error.
   Result run(const std::function<void()>& use);
 
+  /// Whether a fault of that name, as in the machine file, has struck.
+  [[nodiscard]] bool struck(const std::string& fault);
   [[nodiscard]] const models::Coverage& coverage();
   [[nodiscard]] std::set<std::string> weakenings();
 

@@ -11,6 +11,7 @@ target_compile_options(verify_test_kernels PRIVATE -O1)
 
 peerlane_test(verify_test
   SOURCES campaign_test.cpp controller_rules_test.cpp kernels_test.cpp litmus_test.cpp
+          power_fault_test.cpp
   LIBRARIES verify_test_kernels peerlane_test_support)
 
 if(NOT PEERLANE_SANITIZE)

@@ -19,11 +19,12 @@ Words bench_with(const Words& settings) {
 }
 
 TEST(Campaign, PassesOnTheStackAndReachesEveryRuleAndFault) {
-  const std::uint64_t seeds = full_campaign() ? 10000 : 400;
+  const std::uint64_t seeds = full_campaign() ? 10000 : 640;
   const Document result = peerlane_json({"verify", "--seeds", std::to_string(seeds)});
   EXPECT_EQ(result.count("runs"), seeds);
-  for (const char* name : {"rule.ring", "rule.durability", "rule.memory", "path.stopped_under_load",
-                           "fault.lost_completion", "fault.removal", "fault.media_flip"})
+  for (const char* name :
+       {"rule.ring", "rule.durability", "rule.memory", "path.stopped_under_load",
+        "fault.lost_completion", "fault.removal", "fault.media_flip", "fault.power_loss"})
     EXPECT_GT(result.count(std::string("checks.reached.") + name), 0U) << name;
 }
 

@@ -1,0 +1,61 @@
+// The kernel of the scenario `async`.
+
+#include <array>
+
+#include "drivers/gpu/kernel.hpp"
+#include "drivers/nvme/async.hpp"
+#include "sim/verify/exercise_kernel.hpp"
+
+namespace peerlane::sim {
+inline namespace PEERLANE_BUILD {
+
+/// One of the oracle's clients, with at most one request under way.
+class AsyncClient {
+ public:
+  AsyncClient(const ExerciseArguments& run, std::uint32_t index)
+      : run_(run), index_(index), request_(run.volume, index) {}
+
+  /// Ends the request that is under way, and returns whether it has begun another.
+  bool advance() {
+    using Kind = Oracle::Step::Kind;
+    if (step_.kind != Kind::end) {
+      const nvme::Status status = request_.wait();
+      if (step_.kind == Kind::read) std::memcpy(step_.data, bytes(), step_.length);
+      run_.oracle->judge(index_, step_, status);
+    }
+    step_ = index_ < run_.volume.clients ? run_.oracle->next(index_) : Oracle::Step{};
+    if (step_.kind == Kind::end) return false;
+    if (step_.kind == Kind::read)
+      return request_.submit_read(step_.offset, step_.length, run_.buffer, step_.frame);
+    std::memcpy(bytes(), step_.data, step_.length);
+    return request_.submit_write(step_.offset, step_.length, run_.buffer, step_.frame);
+  }
+
+ private:
+  [[nodiscard]] std::byte* bytes() const {
+    return run_.buffer.data + step_.frame + step_.offset % run_.volume.block_size;
+  }
+
+  const ExerciseArguments& run_;
+  std::uint32_t index_;
+  nvme::AsyncRequest request_;
+  Oracle::Step step_;
+};
+
+/// A thread keeps two requests under way, and waits for either first.
+__global__ void exercise_asynchronously(const AsyncArguments arguments) {
+  const std::uint32_t thread = gpu::thread_index();
+  std::array<AsyncClient, 2> clients{
+      {{arguments.run, 2 * thread}, {arguments.run, 2 * thread + 1}}};
+  Random random(arguments.seed, thread);
+  for (bool busy = true; busy;) {
+    const std::uint64_t first = random.below(2);
+    busy = clients[first].advance();
+    busy = clients[1 - first].advance() || busy;
+  }
+}
+
+}  // namespace PEERLANE_BUILD
+}  // namespace peerlane::sim
+
+PEERLANE_EXPORT_KERNEL(peerlane::sim::AsyncArguments, peerlane::sim::exercise_asynchronously)
