@@ -10,8 +10,13 @@ add_executable(mutant_weakenings weakenings.cpp)
 target_link_libraries(mutant_weakenings PRIVATE peerlane_verify)
 target_compile_options(mutant_weakenings PRIVATE -O0)
 target_compile_definitions(mutant_weakenings PRIVATE PEERLANE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-add_test(NAME mutant.every_weakened_fence_and_atomic COMMAND mutant_weakenings)
-set_tests_properties(mutant.every_weakened_fence_and_atomic PROPERTIES LABELS mutants TIMEOUT 600)
+foreach(audit "nvme io faults late_writes lock_step" "cache cache cache_faults cache_flushes"
+              "fs files files_drives allocators" "pmem power_pmem")
+  string(REPLACE " " ";" scenarios ${audit})
+  list(POP_FRONT scenarios part)
+  add_test(NAME mutant.weakened_${part} COMMAND mutant_weakenings drivers/${part} ${scenarios})
+  set_tests_properties(mutant.weakened_${part} PROPERTIES LABELS mutants TIMEOUT 3600)
+endforeach()
 
 add_custom_target(mutants DEPENDS mutant_none mutant_weakenings)
 

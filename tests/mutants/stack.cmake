@@ -6,23 +6,27 @@ set(queue drivers/nvme/queue.hpp)
 
 # Bring-up.
 peerlane_mutant(status_register_written io register.read_only ${controller}
-  "write_register(reg::kCc, 0)" "write_register(reg::kCsts, 0)")
+  "write_register(reg::kCc, 0)" "write_register(PLANTED ? reg::kCsts : reg::kCc, 0)")
 peerlane_mutant(admin_queue_of_one io register.enable ${controller}
-  "aqa::kAsqs(kAdminEntries - 1)" "aqa::kAsqs(0)")
+  "aqa::kAsqs(kAdminEntries - 1)" "aqa::kAsqs(PLANTED ? 0 : kAdminEntries - 1)")
 peerlane_mutant(completion_queue_missing io queue.order ${controller}
-  "id << 16 | kQueueContiguous" "(id + 1) << 16 | kQueueContiguous")
+  "id << 16 | kQueueContiguous" "(id + PLANTED) << 16 | kQueueContiguous")
 peerlane_mutant(doorbell_stride_ignored io doorbell.no_queue ${controller}
-  "reg::cq_doorbell(queue, cap::kDstrd.of(cap_))" "reg::cq_doorbell(queue, 0)")
+  "reg::cq_doorbell(queue, cap::kDstrd.of(cap_))" "reg::cq_doorbell(queue, PLANTED ? 0 : cap::kDstrd.of(cap_))")
 peerlane_mutant(queue_too_large io queue.size ${array}
-  "controller.info().max_queue_entries" "65536")
+  "controller.info().max_queue_entries" "PLANTED ? 65536 : controller.info().max_queue_entries")
 peerlane_mutant(transfer_beyond_mdts io command.length ${array}
-  "lesser(max_transfer, info.max_transfer)" "max_transfer")
+  "lesser(max_transfer, info.max_transfer)" "PLANTED ? max_transfer : lesser(max_transfer, info.max_transfer)")
 peerlane_mutant(pages_taken_for_contiguous io command.prp ${array}
-  "mapping.at(page * kPageSize)" "mapping.at(0) + page * kPageSize")
+  "entries[i] = mapping" "entries[i] = PLANTED ? mapping.at(0) + page * kPageSize : mapping")
 peerlane_mutant(volume_beyond_namespace io command.range ${array}
-  "share * volume_.drives" "(share + options_.stripe) * volume_.drives")
+  "share * volume_.drives" "(share + PLANTED * options_.stripe) * volume_.drives")
 peerlane_mutant(rings_unmapped io queue.base ${array}
-  "mappings_.push_back(mapping.lease)" "static_cast<void>(mapping)")
+  "mappings_.push_back(mapping.lease)" "if (!PLANTED) mappings_.push_back(mapping.lease)")
+# The IOMMU does not know the buffers. Without ordering checks, only the platform stands in the way.
+peerlane_mutant(iommu_blocks_peers "io host.iommu=true checks.level=protocol checks.schedule=timed"
+  dma.unmapped ${array} "const std::uint64_t pages = memory.size"
+  "if (PLANTED) mappings_.back() = nullptr; const std::uint64_t pages = memory.size")
 
 # Commands.
 peerlane_mutant(lba_cut_to_32_bits io "data.mismatch|data.lost" drivers/nvme/wire.hpp
@@ -63,6 +67,8 @@ peerlane_mutant(buffer_reused_after_timeout faults "buffer.in_flight|buffer.unac
   "timed_out) protocol::raise_alarm(queue, Alarm::timed_out);" "timed_out) return Status::write_fault;")
 peerlane_mutant(completion_not_awaited io buffer.in_flight ${client}
   "while (retired_ != issued_) retire();" "")
+peerlane_mutant(async_failure_ignored async "data.mismatch|data.lost" drivers/nvme/async.hpp
+  "status_ = client_.finish();" "client_.finish(); status_ = Status::success;" sim/verify/async_kernel.cu)
 peerlane_mutant(checksum_ignored bit_flips data.mismatch drivers/nvme/recovery.hpp
   "expected != 0 &&" "false &&")
 
