@@ -166,6 +166,7 @@ void Endpoint::send(Train& train) {
     const bool request = train.kind == PacketKind::read_request;
     probe->sent({name_, request, train.address, train.bytes, train.packets,
                  request ? config_.max_read_request : max_payload_, free_tags_, config_.tags});
+    if (fabric_.watcher_ != nullptr) fabric_.watcher_->left(*this, train);
   }
   train.hop->channel->offer(train);
 }
@@ -177,6 +178,8 @@ Time Endpoint::latency_of(PacketKind kind) const {
 }
 
 void Endpoint::receive(Train& train) {
+  if (fabric_.watcher_ != nullptr) [[unlikely]]
+    fabric_.watcher_->arrived(train);
   Train arrived = train;
   fabric_.trains_.give_back(train);
   Transfer& transfer = *arrived.transfer;

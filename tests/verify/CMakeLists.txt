@@ -10,6 +10,7 @@ target_link_libraries(verify_test_kernels PUBLIC peerlane_verify)
 
 peerlane_test(verify_test
   SOURCES campaign_test.cpp controller_rules_test.cpp kernels_test.cpp litmus_test.cpp overflow_test.cpp
+          power_fault_test.cpp
   LIBRARIES verify_test_kernels peerlane_test_support)
 
 if(NOT PEERLANE_SANITIZE)
