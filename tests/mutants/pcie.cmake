@@ -6,7 +6,7 @@ set(fabric ${channel} ${endpoint})
 peerlane_mutant(credits_ignored "io pcie.credits=9k" pcie.credits ${channel}
   "credits_for(train).free -=" "if (!PLANTED) credits_for(train).free -=" ${fabric})
 peerlane_mutant(credits_returned_twice "io pcie.credits=9k" pcie.credits ${channel}
-  "credits.free += one.bytes" "credits.free += one.bytes * (PLANTED ? 2 : 1)" ${fabric})
+  "free += one.bytes" "free += one.bytes * (PLANTED ? 2 : 1)" ${fabric})
 peerlane_mutant(queued_write_passed io pcie.order ${channel}
   "const Train& train = line.front();"
   "const Train& train = line.front(); if (PLANTED && &line != &writes && has_credits(train, retry)) return &line;"
