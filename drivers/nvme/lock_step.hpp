@@ -61,9 +61,10 @@ PEERLANE_OUTLINED inline Status exchange(Discipline team, QueuePair& queue, Comm
   // A reaped entry that was delivered twice leaves a command in flight, with its buffer.
   if (status == Status::disabled && woken == gpu::Woken::first)
     protocol::raise_alarm(queue, Alarm::unknown_command);
-  if (leads && gpu::load(*queue.disabled, Order::relaxed, Scope::system) == 0) {
-    protocol::ring_doorbell(queue.cq_doorbell, end % queue.entries);
-    // Orders the register store before those of the next round's leader.
+  if (leads) {
+    if (gpu::load(*queue.disabled, Order::relaxed, Scope::system) == 0)
+      protocol::ring_doorbell(queue.cq_doorbell, end % queue.entries);
+    // Orders the register stores before those of the next round's leader.
     gpu::fence(Order::release, Scope::system);
   }
   return status;

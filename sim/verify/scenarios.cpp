@@ -57,12 +57,13 @@ const std::vector<Scenario>& scenarios() {
        },
        exercise_async},
       {"lock_step",
-       "Warps or blocks that own their queues",
+       "Warps or blocks that own their queues, at times with faults",
        lock_step_sizes(),
        [](Draw& draw) {
          draw.schedule();
          draw.limits();
          draw.pick("stack.submission_queues", {"host", "", ""});
+         if (draw.one_in(2)) draw.faults();
        },
        exercise_lock_step,
        {"stack.queues=3"}},
