@@ -287,13 +287,15 @@ class Slots {
   }
 
   /// Returns kNoSlot only if every line is pinned, none is in transfer, and no thread has claimed a
-  /// slot for as long as the patience.
+  /// slot for as long as the patience. It looks twice in that time, since a long transfer may have
+  /// ended just before one look.
   PEERLANE_DEVICE std::uint32_t claim_a_slot(Nanoseconds began) {
     std::uint32_t slot = search(2, true);
     if (slot != kNoSlot) return slot;
     Shared& shared = *cache_.shared;
     std::uint64_t claims = gpu::load(shared.claims, Order::relaxed, Scope::device);
-    Nanoseconds deadline = impatient().deadline;
+    Nanoseconds deadline = gpu::now() + shared.patience / 2;
+    bool was_still = false;
     for (Nanoseconds nap(8000);; nap = lesser(2 * nap, Nanoseconds(4'000'000))) {
       if ((slot = search(1, false)) != kNoSlot) return slot;
       slot = Policy::candidate(cache_);
@@ -312,9 +314,11 @@ class Slots {
       }
       const std::uint64_t before = claims;
       claims = gpu::load(shared.claims, Order::relaxed, Scope::device);
-      if (!moving && claims == before) break;
-      began = gpu::now();
-      deadline = impatient().deadline;
+      const bool still = !moving && claims == before;
+      if (still && (was_still || stalled > began)) break;
+      was_still = still;
+      if (!still) began = gpu::now();
+      deadline = gpu::now() + shared.patience / 2;
     }
     gpu::update(shared.stalled_at, Update::max, gpu::now().count(), Order::relaxed, Scope::device);
     return kNoSlot;

@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "sim/validate/points.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/program.hpp"
 
@@ -26,6 +27,14 @@ TEST(Campaign, PassesOnTheStackAndReachesEveryRuleAndFault) {
        {"rule.ring", "rule.durability", "rule.memory", "path.stopped_under_load",
         "fault.lost_completion", "fault.removal", "fault.media_flip", "fault.power_loss"})
     EXPECT_GT(result.count(std::string("checks.reached.") + name), 0U) << name;
+}
+
+TEST(Campaign, TheCacheOutwaitsATransferThatEndsWithItsPatience) {
+  const Ending ending = peerlane(sim::words_of(
+      "verify --scenario cache_faults --exact --seed 1769 --size threads=12 --size requests=2 "
+      "--size lines=2 --size data_lines=4 --size replicated=1 --size block=6 --set ssd.count=3 "
+      "--set faults.fatal=10%"));
+  EXPECT_EQ(ending.code, 0) << ending.out;
 }
 
 TEST(Campaign, ShrinksAFailureToACommandThatReproducesIt) {
