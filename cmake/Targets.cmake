@@ -25,7 +25,8 @@ target_compile_options(peerlane_options INTERFACE
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${PEERLANE_WERROR}>>:-Werror>")
 if(PEERLANE_SANITIZE)
   target_compile_options(peerlane_options INTERFACE
-    -fsanitize=${PEERLANE_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+    "$<$<NOT:$<BOOL:$<TARGET_PROPERTY:PEERLANE_CHECKED>>>:-fsanitize=${PEERLANE_SANITIZE}>"
+    -fno-sanitize-recover=all -O1 -g1)
   target_link_options(peerlane_options INTERFACE -fsanitize=${PEERLANE_SANITIZE})
 endif()
 
