@@ -41,6 +41,7 @@ void OutputFile::refuse() const {
 }
 
 void OutputFile::write(std::string_view text) {
+  if (text.empty()) return;
   if (std::fwrite(text.data(), 1, text.size(), file_) != text.size()) refuse();
 }
 
