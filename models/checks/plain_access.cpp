@@ -1,7 +1,7 @@
 // The run time of the checking build. Its kernels are compiled with -fsanitize=thread and linked
 // without the sanitizer, so the compiler's calls before each load and store arrive here.
 
-#if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
+#ifndef __SANITIZE_THREAD__
 
 #include <cstring>
 
