@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <deque>
+#include <optional>
+#include <utility>
 
 #include "rtl/adapters/blocks.hpp"
 #include "tests/rtl/lock_step.hpp"
@@ -34,6 +36,7 @@ struct EngineBench : models::DmaPort, models::QueueEngine::Client {
     return std::as_writable_bytes(std::span(&written, 1));
   }
   void send() override {
+    --unposted;
     log.push_back(fmt::format("post at {:#x}: dw0 {} dw1 {} sqhd {} sqid {} dw3 {:#x}",
                               raw(writes.back().address), written.dw0, written.dw1, written.sqhd,
                               static_cast<unsigned>(written.sqid), written.dw3));
@@ -78,6 +81,7 @@ struct EngineBench : models::DmaPort, models::QueueEngine::Client {
   nvme::Completion written;
   std::vector<std::pair<QueueId, nvme::CommandId>> commands;
   std::array<bool, 16> deleting{};
+  std::uint32_t unposted = 0;  ///< Completions of this life that are held, or were dropped.
 };
 
 std::string first_difference(const Log& model, const Log& block) {
@@ -108,6 +112,7 @@ void stimulate(EngineBench& bench, Random random) {
   const bool running = queues.has_cq(QueueId::admin);
   const std::uint64_t kind = random.below(1000);
   if (!running && queues.idle()) {
+    bench.unposted = 0;
     queues.set_weighted(random.below(3) != 0);
     queues.set_arbitration(random.next() & (random.below(4) == 0 ? ~0U : 0x07030307));
     // A queue takes up to two calls: one for its completion queue, and one for itself.
@@ -123,6 +128,10 @@ void stimulate(EngineBench& bench, Random random) {
     bench.answer(index, random.below(100) != 0, [](std::uint64_t address) { return mix(address); });
   } else if (kind < 950) {
     for (std::uint64_t left = 1 + random.below(4); left != 0 && !bench.commands.empty(); --left) {
+      // Beyond this the block holds its input up, and the model goes on queueing.
+      constexpr std::uint32_t kMostHeld = 1024;
+      if (running && bench.unposted == kMostHeld) break;
+      ++bench.unposted;
       std::swap(bench.commands[random.below(bench.commands.size())], bench.commands.back());
       const auto [queue, cid] = bench.commands.back();
       bench.commands.pop_back();
