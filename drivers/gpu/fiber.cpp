@@ -31,8 +31,7 @@ std::span<std::byte> StackPool::take() {
 }
 
 Fiber::Fiber(std::span<std::byte> stack, Body body, void* argument)
-    : context_(
-          boost::context::detail::make_fcontext(stack.data() + stack.size(), stack.size(), enter)),
+    : Continuation(stack, enter),
       stack_(stack),
       body_(body),
       argument_(argument) {
@@ -50,9 +49,8 @@ Fiber::~Fiber() {  // NOLINT(modernize-use-equals-default): not empty under a sa
 #endif
 }
 
-void Fiber::enter(boost::context::detail::transfer_t from) {
-  auto& fiber = *static_cast<Fiber*>(from.data);
-  fiber.context_ = from.fctx;
+void Fiber::enter(Continuation& own) {
+  auto& fiber = static_cast<Fiber&>(own);
   fiber.after_switch(true);
   fiber.body_(fiber.argument_);
 }

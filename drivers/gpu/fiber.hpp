@@ -1,12 +1,13 @@
 #pragma once
 
-#include <boost/context/detail/fcontext.hpp>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <memory>
 #include <span>
 #include <vector>
+
+#include "drivers/gpu/continuation.hpp"
 
 namespace peerlane::gpu {
 
@@ -26,7 +27,7 @@ class StackPool {
 };
 
 /// A stackful coroutine that stays on one CPU thread. Destroying it abandons whatever it was doing.
-class Fiber {
+class Fiber : private Continuation {
  public:
   /// Must neither return nor throw.
   using Body = void (*)(void* argument);
@@ -39,21 +40,21 @@ class Fiber {
   /// Runs the fiber until it suspends.
   void resume() {
     before_switch(true);
-    context_ = boost::context::detail::jump_fcontext(context_, this).fctx;
+    swap();
     after_switch(false);
   }
 
   /// Called by the fiber itself.
   void suspend() {
     before_switch(false);
-    context_ = boost::context::detail::jump_fcontext(context_, nullptr).fctx;
+    swap();
     after_switch(true);
   }
 
   /// Asks for the stack of a fiber that has long been suspended, and will soon be resumed.
   void prefetch() const {
     constexpr std::ptrdiff_t kMost = 2048;
-    const auto* at = static_cast<const std::byte*>(context_);
+    const std::byte* at = stack_pointer();
     for (std::ptrdiff_t done = 0; done < kMost && at + done < stack_top(); done += 64)
       __builtin_prefetch(at + done);
     __builtin_prefetch(stack_.data());
@@ -65,14 +66,14 @@ class Fiber {
   }
   /// Whether the suspended fiber is, or has been, beyond the end of its stack.
   [[nodiscard]] bool overflowed() const {
-    return static_cast<const std::byte*>(context_) < stack_.data() ||
+    return stack_pointer() < stack_.data() ||
            std::memcmp(stack_.data(), &kCanary, sizeof(kCanary)) != 0;
   }
 
  private:
   static constexpr std::uint64_t kCanary = 0xfee1dead5ac4ed00;
 
-  static void enter(boost::context::detail::transfer_t from);
+  static void enter(Continuation& own);
 
 #if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
   void before_switch(bool inward);
@@ -85,7 +86,6 @@ class Fiber {
   void after_switch(bool /*inward*/) {}
 #endif
 
-  boost::context::detail::fcontext_t context_;  ///< Of whichever side is not running.
   std::span<std::byte> stack_;
   Body body_;
   void* argument_;

@@ -25,13 +25,13 @@ void LinkRules::left(const pcie::Endpoint& source, const pcie::Train& train) {
   if (train.kind == pcie::PacketKind::write) writes_[{&source, train.to}].insert(trains_);
 }
 
-void LinkRules::sent(const pcie::Channel& channel, const pcie::Train& train, Time end) {
+void LinkRules::sent(const pcie::Channel& channel, const pcie::Train& train, Time turn, Time end) {
   if (train.from != nullptr)
     buffer_of(*train.from, train).leaving.emplace_back(end, train.wire_bytes);
   Buffer& buffer = buffer_of(channel, train);
   std::erase_if(buffer.leaving, [&](const auto& one) {
-    if (one.first <= context_.now()) buffer.held -= one.second;
-    return one.first <= context_.now();
+    if (one.first <= turn) buffer.held -= one.second;
+    return one.first <= turn;
   });
   if (buffer.held + train.wire_bytes > channel.buffer_bytes()) {
     context_.violation(

@@ -18,7 +18,7 @@ class LinkRules : public pcie::Watcher {
   explicit LinkRules(Context& context) : context_(context) {}
 
   void left(const pcie::Endpoint& source, const pcie::Train& train) override;
-  void sent(const pcie::Channel& channel, const pcie::Train& train, Time end) override;
+  void sent(const pcie::Channel& channel, const pcie::Train& train, Time turn, Time end) override;
   void arrived(const pcie::Train& train) override;
 
  private:

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "models/core/time.hpp"
@@ -64,6 +66,21 @@ class EventQueue {
     return true;
   }
 
+  /// For a handler that is about to return: if the next event calls `Method` on the same object,
+  /// begins that event and returns its argument, for the handler to carry out.
+  template <auto Method, class Argument, class T>
+  Argument* take_next(T& object) {
+    if (budget_ <= 1) return nullptr;
+    if (first_ == nullptr) refill(limit_);
+    Event* event = first_;
+    if (event == nullptr || event->handler != &call<Method, T, Argument> ||
+        event->object != &object || event->time > std::min<Time>(limit_, kLongestRun))
+      return nullptr;
+    --budget_;
+    begin(event);
+    return static_cast<Argument*>(event->argument);
+  }
+
  private:
   using Handler = void (*)(void* object, void* argument);
 
@@ -80,6 +97,7 @@ class EventQueue {
   static constexpr std::int64_t kSlots = 64 * 64;
   static constexpr unsigned kEraShift = 11;  ///< An era spans half the wheel.
   static constexpr std::int64_t kEras = 64;
+  static constexpr std::int64_t kNoSlot = INT64_MAX;
 
   template <auto Method, class T, class Argument>
   static void call(void* object, [[maybe_unused]] void* argument) {
@@ -91,19 +109,74 @@ class EventQueue {
   }
 
   static std::int64_t slot_of(Time time) { return time.count() >> kSlotShift; }
-  void push(Time time, std::uint64_t rank, Handler handler, void* object, void* argument);
-  void push_slowly(Time time, std::uint64_t rank, Handler handler, void* object, void* argument);
-  void file(Event* event);
+  void push(Time time, std::uint64_t rank, Handler handler, void* object, void* argument) {
+    if (time < now_ || spares_ == nullptr) [[unlikely]]
+      add_spares(time);
+    Event* event = std::exchange(spares_, spares_->next);
+    event->time = time;
+    event->rank = rank;
+    event->handler = handler;
+    event->object = object;
+    event->argument = argument;
+    file(event, slot_of(time));
+  }
+  /// Throws when `time` is past.
+  void add_spares(Time time);
+
+  void file(Event* event, std::int64_t slot) {
+    if (static_cast<std::uint64_t>(slot - cursor_ - 1) >= kSlots - 1) [[unlikely]]
+      return slot <= cursor_ ? push_near(event) : push_beyond(event);
+    const std::uint64_t index = slot & (kSlots - 1);
+    event->next = std::exchange(wheel_[index], event);
+    occupied_[index / 64] |= std::uint64_t{1} << index % 64;
+    occupied_words_ |= std::uint64_t{1} << index / 64;
+  }
   void push_near(Event* event);
   void push_beyond(Event* event);
   [[nodiscard]] std::int64_t next_era() const;
   void bring_closer();
-  [[nodiscard]] std::int64_t next_wheel_slot() const;
-  Event* take_slot(std::int64_t slot);
-  void sort_near(Event* events);
-  void refill_from_beyond(Time limit);
+
+  [[nodiscard]] std::int64_t next_wheel_slot() const {
+    const std::uint64_t index = cursor_ & (kSlots - 1);
+    const std::uint64_t ahead = occupied_[index / 64] >> index % 64;
+    if (ahead != 0) return cursor_ + std::countr_zero(ahead);
+    if (occupied_words_ == 0) return kNoSlot;
+    const int words =
+        1 + std::countr_zero(std::rotr(occupied_words_, static_cast<int>(index / 64 + 1)));
+    return (cursor_ & ~std::int64_t{63}) + std::int64_t{64} * words +
+           std::countr_zero(occupied_[(index / 64 + words) % 64]);
+  }
+
+  /// Moves the cursor to `slot`, and takes its events off the wheel.
+  void take_slot(std::int64_t slot) {
+    cursor_ = slot;
+    const std::uint64_t index = slot & (kSlots - 1);
+    const std::uint64_t word = occupied_[index / 64] & ~(std::uint64_t{1} << index % 64);
+    occupied_[index / 64] = word;
+    occupied_words_ &= ~(std::uint64_t{word == 0} << index / 64);
+    first_ = std::exchange(wheel_[index], nullptr);
+    if (first_->next != nullptr) sort_near();
+  }
+  /// Orders the list that `first_` leads.
+  void sort_near();
+
   /// Finds `first_`, if an event is due by the slot of `limit`.
-  void refill(Time limit);
+  void refill(Time limit) {
+    const std::int64_t slot = next_wheel_slot();
+    if (std::min(slot, slot_of(limit)) >= next_beyond_) [[unlikely]]
+      return refill_from_beyond(limit);
+    if (slot <= slot_of(limit)) return take_slot(slot);
+    if (limit != kNever) cursor_ = std::max(cursor_, slot_of(limit));
+  }
+  void refill_from_beyond(Time limit);
+
+  /// Takes `first_`, whose fields stay as they are until the next event is scheduled.
+  void begin(Event* first) {
+    first_ = near_.empty() ? nullptr : pop_near();
+    now_ = first->time;
+    first->next = std::exchange(spares_, first);
+  }
+  Event* pop_near();
 
   // `first_` and the heap `near_` hold every event up to the slot `cursor_`. Later ones wait
   // unsorted in a wheel of slots, those beyond it in a wheel of eras, and the rest in the heap
@@ -119,7 +192,7 @@ class EventQueue {
   std::array<Event*, kEras> eras_{};
   std::uint64_t occupied_eras_ = 0;
   std::int64_t cursor_ = 0;
-  std::int64_t next_beyond_ = INT64_MAX;  ///< The first slot that `eras_` or `far_` may hold.
+  std::int64_t next_beyond_ = kNoSlot;  ///< The first slot that `eras_` or `far_` may hold.
 
   Time now_{};
   Time limit_{};

@@ -34,6 +34,9 @@ void FirstLayout::spread_steadily() {
     const std::uint64_t wanted = i == count ? geometry_.pages : static_cast<std::uint64_t>(sum);
     before_.push_back(std::min({wanted, geometry_.pages, before_.back() + geometry_.superblock}));
   }
+  guide_shift_ = std::bit_width(geometry_.superblock / 8);
+  for (std::uint64_t rank = 0; rank < before_.back(); rank += std::uint64_t{1} << guide_shift_)
+    guide_.push_back(std::upper_bound(before_.begin(), before_.end(), rank) - before_.begin() - 1);
 }
 
 /// A Feistel network over the next power of two, applied until the result is a page.
@@ -55,10 +58,8 @@ std::uint64_t FirstLayout::shuffle(std::uint64_t number) const {
 std::uint64_t FirstLayout::slot_of(std::uint64_t page) const {
   if (!shuffled_) return page;
   const std::uint64_t rank = shuffle<false>(page);
-  // A binary search whose steps are no branches, since none could be predicted.
-  std::uint64_t superblock = 0;
-  for (std::uint64_t left = before_.size(); left > 1; left -= left / 2)
-    superblock += before_[superblock + left / 2] <= rank ? left / 2 : 0;
+  std::uint64_t superblock = guide_[rank >> guide_shift_];
+  while (before_[superblock + 1] <= rank) ++superblock;
   // A superblock's pages are spread evenly over its slots.
   return superblock * geometry_.superblock +
          static_cast<std::uint64_t>(static_cast<__uint128_t>(rank - before_[superblock]) *

@@ -51,7 +51,7 @@ Time Processor::fence_time(Scope scope) const {
 }
 
 /// How long an atomic that starts now waits for those before it on the same word.
-Time Processor::atomic_delay(const void* word) {
+[[gnu::noinline]] Time Processor::atomic_delay(const void* word) {
   constexpr std::size_t kMostKept = 1 << 16;
   const Time now = events_.now();
   if (atomics_.size() >= kMostKept && atomics_.size() % kMostKept == 0) {
@@ -193,7 +193,7 @@ Woken Processor::wait(Thread& thread, const gpu::Watch& first, const gpu::Watch&
   return thread.woken;
 }
 
-void Thread::Waiter::satisfied() {
+[[gnu::flatten]] void Thread::Waiter::satisfied() {
   thread->processor.wake(*thread, this == thread->waiters.data() ? Woken::first : Woken::second);
 }
 
@@ -296,22 +296,47 @@ class Call {
   models::Processor& processor;
 };
 
-}  // namespace
+/// Nothing but memory has to know of the calling thread's operation.
+bool unobserved() {
+  return models::current_thread->unmetered != 0 && models::current_thread->inspector == nullptr;
+}
 
-std::uint64_t load(const Access& access) {
+[[gnu::flatten, gnu::noinline]] std::uint64_t observed_load(const Access& access) {
   const Call call(access.site);
   return call.processor.load(call.reading(access.word, Spin::stack_mark()), access);
 }
 
-void store(const Access& access, std::uint64_t value) {
+[[gnu::flatten, gnu::noinline]] std::uint64_t observed_update(const Access& access, Update kind,
+                                                              std::uint64_t operand) {
+  const Call call(access.site);
+  return call.processor.modify(call.reading(access.word, Spin::stack_mark()), access,
+                               [=](std::uint64_t old) { return updated(old, kind, operand); });
+}
+
+[[gnu::flatten, gnu::noinline]] Nanoseconds settled_time() {
+  const Call call;
+  // What a thread does unmetered after it has read the clock happens at that time.
+  if (call.thread.unmetered != 0) call.processor.catch_up(call.thread);
+  return std::chrono::floor<Nanoseconds>(call.thread.clock);
+}
+
+}  // namespace
+
+std::uint64_t load(const Access& access) {
+  return unobserved() ? models::read_word(access.word, access.size) : observed_load(access);
+}
+
+[[gnu::flatten]] void store(const Access& access, std::uint64_t value) {
   const Call call(access.site);
   call.processor.store(call.acting(), access, value);
 }
 
 std::uint64_t update(const Access& access, Update kind, std::uint64_t operand) {
-  const Call call(access.site);
-  return call.processor.modify(call.reading(access.word, Spin::stack_mark()), access,
-                               [=](std::uint64_t old) { return updated(old, kind, operand); });
+  if (!unobserved()) return observed_update(access, kind, operand);
+  const std::uint64_t old = models::read_word(access.word, access.size);
+  models::write_word(access.word, access.size, updated(old, kind, operand));
+  models::current_thread->processor.watches().written(access.word, access.size);
+  return old;
 }
 
 std::uint64_t compare_exchange(const Access& access, std::uint64_t expected,
@@ -322,27 +347,26 @@ std::uint64_t compare_exchange(const Access& access, std::uint64_t expected,
       [=](std::uint64_t old) { return old == expected ? std::optional(desired) : std::nullopt; });
 }
 
-void fence(Order order, Scope scope, Site site) {
+[[gnu::flatten]] void fence(Order order, Scope scope, Site site) {
   const Call call(site);
   call.processor.fence(call.thread, order, scope);
 }
 
-void store_register(Register target, std::uint32_t value, Site site) {
+[[gnu::flatten]] void store_register(Register target, std::uint32_t value, Site site) {
   const Call call(site);
   call.processor.store_register(call.acting(), target, value);
 }
 
-Woken wait(const Watch& first, const Watch& second, const Limit& limit, Site site) {
+[[gnu::flatten]] Woken wait(const Watch& first, const Watch& second, const Limit& limit, Site site) {
   const Call call(site);
   return call.processor.wait(call.acting(), first, second, limit);
 }
 
 Nanoseconds now() {
-  const Call call;
-  call.thread.spin.read_clock();
-  // What a thread does unmetered after it has read the clock happens at that time.
-  if (call.thread.unmetered != 0) call.processor.catch_up(call.thread);
-  return std::chrono::floor<Nanoseconds>(call.thread.clock);
+  models::Thread& thread = *models::current_thread;
+  thread.spin.read_clock();
+  if (thread.unmetered != 0 || thread.inspector != nullptr) return settled_time();
+  return std::chrono::floor<Nanoseconds>(thread.clock);
 }
 
 void sleep_until(Nanoseconds time) {

@@ -15,16 +15,7 @@ namespace {
 
 constexpr std::uint64_t kLargestBlock = 1024;
 
-std::uint64_t rank_in(gpu::Dim3 position, gpu::Dim3 size) {
-  return (std::uint64_t{position.z} * size.y + position.y) * size.x + position.x;
-}
-
 }  // namespace
-
-std::uint64_t Thread::index() const {
-  return rank_in(coordinates.block, coordinates.grid_size) * coordinates.block_size.count() +
-         rank_in(coordinates.thread, coordinates.block_size);
-}
 
 Processor::Processor(const Site& site, const ProcessorConfig& config, std::uint32_t cores)
     : context_(site.context),
@@ -99,6 +90,7 @@ void Processor::start_block(KernelRun& run, std::uint32_t multiprocessor) {
     const std::uint64_t index = number * block.live + i;
     thread.coordinates = {run.threads.position(i), run.blocks.position(number), run.threads,
                           run.blocks, i % gpu::kWarpSize};
+    thread.grid_rank = index;
     thread.block = &block;
     thread.spin.reset();
     thread.warp = &block.warps[i / gpu::kWarpSize];
@@ -120,20 +112,25 @@ void Processor::run_threads(void* thread) {
     } catch (...) {
       processor.failure_ = std::current_exception();
     }
-    processor.catch_up(own);
+    if (!processor.failure_) processor.catch_up(own);
     own.state = Thread::State::idle;
     own.fiber.suspend();
   }
 }
 
-void Processor::resume(Thread& thread) {
-  current_thread = &thread;
-  gpu::current_coordinates = &thread.coordinates;
-  thread.fiber.resume();
-  current_thread = nullptr;
-  if (Probe* probe = context_.deep_probe()) probe->thread_paused(thread);
-  if (thread.state == Thread::State::idle || failure_ || thread.fiber.overflowed()) [[unlikely]]
-    end_thread(thread);
+[[gnu::flatten]] void Processor::resume(Thread& first) {
+  // After a switch the processor mispredicts the return, so this takes a run of threads.
+  for (Thread* thread = &first; thread != nullptr;
+       thread = events_.take_next<&Processor::resume, Thread>(*this)) {
+    current_thread = thread;
+    gpu::current_coordinates = &thread->coordinates;
+    thread->fiber.resume();
+    current_thread = nullptr;
+    if (thread->inspector != nullptr) [[unlikely]]
+      context_.probe->thread_paused(*thread);
+    if (thread->state == Thread::State::idle || thread->fiber.overflowed()) [[unlikely]]
+      end_thread(*thread);
+  }
 }
 
 [[gnu::noinline]] void Processor::end_thread(Thread& thread) {
@@ -189,9 +186,8 @@ void Processor::unpark(Thread& thread, Time time) {
   schedule(thread);
 }
 
-void Processor::leave_core(Thread& thread) {
+[[gnu::noinline]] void Processor::free_core(Thread& thread) {
   Core* core = thread.core;
-  if (core == nullptr) return;
   core->busy += thread.clock - std::exchange(core->since, thread.clock);
   core->taken = false;
   if (!core->ready.empty()) unpark(core->ready.pop(), events_.now());

@@ -5,6 +5,7 @@
 
 #include "drivers/gpu/host.hpp"
 #include "drivers/gpu/work.hpp"
+#include "models/core/flat_map.hpp"
 #include "models/gpu/config.hpp"
 #include "models/gpu/thread.hpp"
 #include "models/host/memory.hpp"
@@ -88,11 +89,14 @@ class Processor {
   void schedule(Thread& thread) {
     events_.at_rank<&Processor::resume>(thread.clock, thread.rank, *this, thread);
   }
-  void resume(Thread& thread);
+  void resume(Thread& first);
   /// Suspends the thread until `unpark`.
   void park(Thread& thread, Thread::State state);
   void unpark(Thread& thread, Time time);
-  void leave_core(Thread& thread);
+  void leave_core(Thread& thread) {
+    if (thread.core != nullptr) free_core(thread);
+  }
+  void free_core(Thread& thread);
 
   void begin_access(Thread& thread, const gpu::hooks::Access& access);
   [[nodiscard]] Time load_time(const void* word, gpu::Scope scope) const;

@@ -42,7 +42,7 @@ __attribute__((no_sanitize("address"))) bool Spin::counts_turns(const std::uint6
   return turns.counted;
 }
 
-__attribute__((no_sanitize("address"))) void Spin::consider(Thread& thread,
+__attribute__((noinline, no_sanitize("address"))) void Spin::consider(Thread& thread,
                                                             const std::byte* stack) {
   constexpr std::uint32_t kShare = 16;
   const auto* bottom = reinterpret_cast<const std::uint64_t*>(stack);

@@ -8,6 +8,7 @@
 #include "drivers/gpu/kernel.hpp"
 #include "models/checks/origin.hpp"
 #include "models/core/meters.hpp"
+#include "models/core/pool.hpp"
 #include "models/gpu/spin.hpp"
 #include "models/gpu/watch_table.hpp"
 
@@ -59,7 +60,7 @@ struct Core {
 };
 
 /// One thread of a kernel. The object and its fiber serve one thread after another.
-struct Thread {
+struct alignas(64) Thread {
   enum class State : std::uint8_t { idle, runnable, watching, synchronising };
 
   struct Waiter : WatchTable::Waiter {
@@ -72,15 +73,14 @@ struct Thread {
     for (Waiter& waiter : waiters) waiter.thread = this;
   }
 
-  /// Its rank in the grid.
-  [[nodiscard]] std::uint64_t index() const;
+  [[nodiscard]] std::uint64_t index() const { return grid_rank; }
   /// Of its latest operation.
   [[nodiscard]] Place place() const {
     return site.line == 0 && code != nullptr ? Place(code) : Place(site);
   }
 
+  // In the order of how often they are used: with many threads, each line is a miss.
   Processor& processor;
-  gpu::Fiber fiber;
   /// When its next operation takes effect. It runs ahead of the events by the costs it has paid.
   Time clock{};
   std::uint64_t rank = 0;  ///< Among the threads of one instant, drawn from the seed.
@@ -90,25 +90,27 @@ struct Thread {
   bool in_hook = false;
   Inspector* inspector = nullptr;  ///< Null without ordering checks, as is `order`.
   Core* core = nullptr;
-  Thread* next = nullptr;
-  gpu::Coordinates coordinates;
-  Block* block = nullptr;
-  Warp* warp = nullptr;
+  gpu::Site site;  ///< Of its latest operation.
+  gpu::Fiber fiber;
+  std::uint64_t grid_rank = 0;
 
   // What it waits for.
-  gpu::Site site;
   const std::uint64_t* cancel = nullptr;
   Time deadline = kNever;
-  Time alarm = kNever;  ///< When its pending alarm event is due.
-  std::array<Waiter, 2> waiters;
+  Time alarm = kNever;           ///< When its pending alarm event is due.
   Time poll_period{};            ///< One round of polls. Zero when it costs nothing.
   std::uint32_t host_polls = 0;  ///< Reads a second that it makes over the link.
+  std::array<Waiter, 2> waiters;
+  Spin spin;
+
+  gpu::Coordinates coordinates;
+  Thread* next = nullptr;
+  Block* block = nullptr;
+  Warp* warp = nullptr;
   std::uint32_t lane_mask = 0;
   bool orders_lanes = false;  ///< Its warp operation is __syncwarp.
   std::uint64_t offered = 0;  ///< To a barrier or a warp operation.
   void* answer = nullptr;     ///< Where that operation's result goes.
-
-  Spin spin;
   ThreadOrder* order = nullptr;
   const void* code = nullptr;  ///< The return address of its latest volatile access.
 };

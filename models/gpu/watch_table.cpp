@@ -10,38 +10,43 @@ using Test = gpu::Watch::Test;
 
 WatchTable::WatchTable() : page_counts_(gpu::reserve_pages(kPageCounts * sizeof(std::uint32_t))) {}
 
-bool WatchTable::test(const gpu::Watch& watch) {
-  if (!watch.holds(read_word(watch.word, watch.size))) return false;
-  if (watch.test == Test::claim) write_word(const_cast<void*>(watch.word), watch.size, 1);
-  return true;
+inline std::uintptr_t WatchTable::key_of(const gpu::Watch& watch) {
+  const auto address = reinterpret_cast<std::uintptr_t>(watch.word);
+  const std::uintptr_t granule = align_down(address, kGranule);
+  if (watch.test == Test::claim) return granule + kClaims + address / 4 % 2;
+  return granule + (watch.test == Test::at_least ? kThresholds : kOthers);
 }
 
-WatchTable::Waiter*& WatchTable::list_of(Granule& granule, const gpu::Watch& watch) {
-  if (watch.test == Test::at_least) return granule.thresholds;
-  if (watch.test == Test::claim)
-    return granule.claims[reinterpret_cast<std::uintptr_t>(watch.word) / 4 % 2];
-  return granule.others;
-}
-
-std::uint32_t& WatchTable::page_count(std::uintptr_t address) {
+inline std::uint32_t& WatchTable::page_count(std::uintptr_t address) {
   return reinterpret_cast<std::uint32_t*>(
       page_counts_.get())[(address >> kPageShift) % kPageCounts];
 }
 
-void WatchTable::add(Waiter& waiter) {
-  const auto address = reinterpret_cast<std::uintptr_t>(waiter.watch.word);
-  Granule*& granule = granules_[address >> kGranuleShift];
-  if (granule == nullptr) {
-    granule = &pool_.take();
-    ++page_count(address);
-    ++granule_count(address);
-  }
-  ++granule->waiters;
-  waiter.granule_ = granule;
+inline WatchTable::Waiter*& WatchTable::first_of(std::uintptr_t key) {
+  Waiter** link = &bucket(key);
+  while (*link != nullptr && (*link)->key_ != key) link = &(*link)->chain_;
+  return *link;
+}
 
-  Waiter*& first = list_of(*granule, waiter.watch);
+[[gnu::noinline]] void WatchTable::grow() {
+  mask_ = 2 * mask_ + 1;
+  for (Waiter* first : std::exchange(buckets_, std::vector<Waiter*>(mask_ + 1))) {
+    while (first != nullptr) {
+      Waiter* moved = std::exchange(first, first->chain_);
+      moved->chain_ = std::exchange(bucket(moved->key_), moved);
+    }
+  }
+}
+
+void WatchTable::add(Waiter& waiter) {
+  waiter.key_ = key_of(waiter.watch);
+  Waiter*& first = first_of(waiter.key_);
   if (first == nullptr) {
     first = waiter.before_ = waiter.after_ = &waiter;
+    waiter.chain_ = nullptr;
+    ++page_count(waiter.key_);
+    if (++rings_ * kBucketsPerRing > mask_) [[unlikely]]
+      grow();
     return;
   }
   const bool sorted = waiter.watch.test == Test::at_least;
@@ -50,59 +55,72 @@ void WatchTable::add(Waiter& waiter) {
   Waiter* before = first->before_;
   while (sorted && !leads && before->watch.value > waiter.watch.value) before = before->before_;
   waiter.before_ = before;
-  waiter.after_ = before->after_;
+  waiter.after_ = leads ? first : before->after_;
   before->after_ = waiter.after_->before_ = &waiter;
+  waiter.chain_ = leads ? std::exchange(first->chain_, first) : &waiter;
   if (leads) first = &waiter;
 }
 
-void WatchTable::remove(Waiter& waiter) {
-  Granule* granule = std::exchange(waiter.granule_, nullptr);
-  if (granule == nullptr) return;
-  Waiter*& first = list_of(*granule, waiter.watch);
-  if (first == &waiter) first = waiter.after_ == &waiter ? nullptr : waiter.after_;
-  waiter.before_->after_ = waiter.after_;
-  waiter.after_->before_ = waiter.before_;
-  if (--granule->waiters != 0) return;
-  const auto address = reinterpret_cast<std::uintptr_t>(waiter.watch.word);
-  granules_.erase(address >> kGranuleShift);
-  --page_count(address);
-  --granule_count(address);
-  pool_.give_back(*granule);
+void WatchTable::unlink(Waiter& waiter) {
+  const std::uintptr_t key = waiter.key_;
+  if (waiter.after_ == &waiter) {
+    first_of(key) = waiter.chain_;
+    --page_count(key);
+    --rings_;
+  } else {
+    if (waiter.chain_ != &waiter) {
+      first_of(key) = waiter.after_;
+      waiter.after_->chain_ = waiter.chain_;
+    }
+    waiter.before_->after_ = waiter.after_;
+    waiter.after_->before_ = waiter.before_;
+  }
+  waiter.key_ = 0;
 }
 
-void WatchTable::wake_within(const void* start, std::size_t bytes) {
-  const std::uintptr_t end = reinterpret_cast<std::uintptr_t>(start) + bytes;
-  for (std::uintptr_t at = align_down(end - bytes, 1U << kGranuleShift); at < end;) {
+void WatchTable::wake_within(std::uintptr_t start, std::size_t bytes) {
+  const std::uintptr_t end = start + bytes;
+  for (std::uintptr_t at = align_down(start, kGranule); at < end;) {
     if (page_count(at) == 0) {
       at = align_up(at + 1, 1U << kPageShift);
       continue;
     }
-    if (granule_count(at) != 0) {
-      if (const auto found = granules_.find(at >> kGranuleShift); found != granules_.end())
-        wake(*found->second);
-    }
-    at += 1U << kGranuleShift;
+    if (bucket(at) != nullptr) wake(at);
+    at += kGranule;
   }
 }
 
-void WatchTable::wake(Granule& granule) {
-  // Waking one waiter may remove others, but adds none, so the granule is not reused meanwhile.
-  const auto wake_if_satisfied = [&](Waiter* waiter) {
-    if (waiter == nullptr || waiter->granule_ == nullptr || !test(waiter->watch)) return false;
-    remove(*waiter);
-    waiter->satisfied();
-    return true;
-  };
-  while (wake_if_satisfied(granule.thresholds)) {
+inline bool WatchTable::wake_if_satisfied(Waiter* waiter) {
+  if (waiter == nullptr || waiter->key_ == 0 || !test(waiter->watch)) return false;
+  unlink(*waiter);
+  waiter->satisfied();
+  return true;
+}
+
+/// Waking one waiter may remove others, but adds none.
+[[gnu::noinline]] void WatchTable::wake(std::uintptr_t granule) {
+  Waiter* first = bucket(granule);
+  if (first->chain_ == nullptr && first->after_ == first) {
+    if (first->key_ - granule < kGranule) wake_if_satisfied(first);
+    return;
   }
+  unsigned rings = 0;
+  for (; first != nullptr; first = first->chain_)
+    rings |= first->key_ - granule < kGranule ? 1U << (first->key_ - granule) : 0;
+  while ((rings & 1U << kThresholds) != 0 && wake_if_satisfied(first_of(granule + kThresholds))) {
+  }
+  if ((rings & 1U << kOthers) != 0) wake_ring(first_of(granule + kOthers));
+  if ((rings & 1U << kClaims) != 0) wake_if_satisfied(first_of(granule + kClaims));
+  if ((rings & 2U << kClaims) != 0) wake_if_satisfied(first_of(granule + kClaims + 1));
+}
+
+void WatchTable::wake_ring(Waiter* first) {
   candidates_.clear();
-  for (Waiter* waiter = granule.others; waiter != nullptr;) {
+  for (Waiter* waiter = first; waiter != nullptr;) {
     candidates_.push_back(waiter);
-    waiter = waiter->after_ == granule.others ? nullptr : waiter->after_;
+    waiter = waiter->after_ == first ? nullptr : waiter->after_;
   }
   for (Waiter* waiter : candidates_) wake_if_satisfied(waiter);
-  wake_if_satisfied(granule.claims[0]);
-  wake_if_satisfied(granule.claims[1]);
 }
 
 }  // namespace peerlane::models

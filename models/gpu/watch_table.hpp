@@ -1,12 +1,11 @@
 #pragma once
 
-#include <array>
 #include <cstring>
 #include <memory>
+#include <vector>
 
+#include "drivers/gpu/arithmetic.hpp"
 #include "drivers/gpu/types.hpp"
-#include "models/core/flat_map.hpp"
-#include "models/core/pool.hpp"
 
 namespace peerlane::models {
 
@@ -27,8 +26,6 @@ inline void write_word(void* word, unsigned size, std::uint64_t value) {
 /// Who waits for which word of memory, so that nothing polls. Every write that a waiter could see
 /// is reported here.
 class WatchTable {
-  struct Granule;
-
  public:
   class Waiter {
    public:
@@ -40,56 +37,66 @@ class WatchTable {
 
    private:
     friend class WatchTable;
-    Granule* granule_ = nullptr;
-    Waiter* before_ = nullptr;  ///< The lists are rings.
+    std::uintptr_t key_ = 0;    ///< Of its ring. Zero when it is not in the table.
+    Waiter* chain_ = nullptr;   ///< The bucket's next ring if it leads its own, or else itself.
+    Waiter* before_ = nullptr;
     Waiter* after_ = nullptr;
   };
 
   WatchTable();
 
   /// Whether the condition holds now. A claim that can be granted is.
-  static bool test(const gpu::Watch& watch);
+  static bool test(const gpu::Watch& watch) {
+    if (!watch.holds(read_word(watch.word, watch.size))) return false;
+    if (watch.test == gpu::Watch::Test::claim)
+      write_word(const_cast<void*>(watch.word), watch.size, 1);
+    return true;
+  }
 
   void add(Waiter& waiter);
   /// Does nothing to one that is not in the table.
-  void remove(Waiter& waiter);
+  void remove(Waiter& waiter) {
+    if (waiter.key_ != 0) unlink(waiter);
+  }
 
   void written(const void* start, std::size_t bytes) {
     const auto address = reinterpret_cast<std::uintptr_t>(start);
-    if (address % (1U << kGranuleShift) + bytes > 1U << kGranuleShift ||
-        granule_count(address) != 0)
-      wake_within(start, bytes);
+    if (address % kGranule + bytes > kGranule) return wake_within(address, bytes);
+    if (bucket(address) != nullptr) wake(align_down(address, kGranule));
   }
 
  private:
-  static constexpr unsigned kGranuleShift = 3;
+  static constexpr std::uintptr_t kGranule = 8;
   static constexpr unsigned kPageShift = 12;
   static constexpr std::size_t kPageCounts = std::size_t{1} << 18;
-  static constexpr unsigned kGranuleCountBits = 12;
+  /// So many that most stores find their bucket empty.
+  static constexpr std::size_t kBucketsPerRing = 8;
 
-  /// The waiters on eight bytes. Thousands may wait for one counter or one lock, so those lists are
-  /// kept such that a write looks only at the waiters that it wakes.
-  struct Granule {
-    Waiter* thresholds = nullptr;     ///< In ascending order.
-    std::array<Waiter*, 2> claims{};  ///< By half. The latest comes first.
-    Waiter* others = nullptr;
-    std::uint32_t waiters = 0;
-  };
+  // The waiters on a granule form rings, whose keys are its address plus one of these. Thousands
+  // may wait for one counter or one lock, so a write looks only at those that it wakes.
+  static constexpr unsigned kThresholds = 0;  ///< In ascending order.
+  static constexpr unsigned kOthers = 1;
+  static constexpr unsigned kClaims = 2;  ///< One ring for each half. The latest comes first.
 
-  static Waiter*& list_of(Granule& granule, const gpu::Watch& watch);
+  static std::uintptr_t key_of(const gpu::Watch& watch);
   std::uint32_t& page_count(std::uintptr_t address);
-  std::uint32_t& granule_count(std::uintptr_t address) {
-    return granule_counts_[(address >> kGranuleShift) * kGolden >> (64 - kGranuleCountBits)];
+  /// The granules of a cache line have neighbouring buckets.
+  Waiter*& bucket(std::uintptr_t address) {
+    return buckets_[((address / 64 * kGolden >> 32) + address / kGranule) & mask_];
   }
-  void wake_within(const void* start, std::size_t bytes);
-  void wake(Granule& granule);
+  Waiter*& first_of(std::uintptr_t key);
+  void grow();
+  void unlink(Waiter& waiter);
+  void wake_within(std::uintptr_t start, std::size_t bytes);
+  void wake(std::uintptr_t granule);
+  void wake_ring(Waiter* first);
+  bool wake_if_satisfied(Waiter* waiter);
 
-  FlatMap<Granule*> granules_;
-  Pool<Granule> pool_;
-  /// Watched granules by page, modulo the table's size, so that payload passes in one look.
+  std::size_t mask_ = 1023;
+  std::vector<Waiter*> buckets_ = std::vector<Waiter*>(mask_ + 1);
+  std::size_t rings_ = 0;
+  /// Rings by page, modulo the table's size, so that payload passes in one look.
   std::shared_ptr<std::byte> page_counts_;
-  /// The same by a hash of the granule, so that most stores do too.
-  std::vector<std::uint32_t> granule_counts_ = std::vector<std::uint32_t>(1U << kGranuleCountBits);
   std::vector<Waiter*> candidates_;
 };
 

@@ -56,6 +56,7 @@ void Processor::begin_polling(Thread& thread) {
     thread.poll_period += far ? config_.host_load : config_.load;
     over_link += far ? 1 : 0;
   }
+  if (over_link == 0) return;
   thread.host_polls = over_link * (1s / std::max<Time>(thread.poll_period, 1ns));
   if (thread.host_polls != 0) endpoint_.poll_host(thread.host_polls, kSectorBytes);
 }

@@ -43,6 +43,7 @@ std::shared_ptr<std::byte> BusMemory::allocate(std::uint64_t bytes) {
   std::shared_ptr<std::byte> memory =
       gpu::reserve_pages(align_up(std::max<std::uint64_t>(bytes, 1), nvme::kPageSize));
   const auto start = reinterpret_cast<std::uintptr_t>(memory.get());
+  gap_bytes_ = 0;
   allocations_.insert(
       std::partition_point(allocations_.begin(), allocations_.end(),
                            [&](const Allocation& one) { return one.start < start; }),
@@ -55,9 +56,11 @@ const BusMemory::Allocation* BusMemory::find(const void* pointer) const {
   const auto found =
       std::partition_point(allocations_.begin(), allocations_.end(),
                            [&](const Allocation& one) { return one.start + one.bytes <= address; });
-  return found != allocations_.end() && found->start <= address && !found->alive.expired()
-             ? &*found
-             : nullptr;
+  if (found != allocations_.end() && found->start <= address)
+    return found->alive.expired() ? nullptr : &*found;
+  gap_start_ = found == allocations_.begin() ? 0 : found[-1].start + found[-1].bytes;
+  gap_bytes_ = (found == allocations_.end() ? UINTPTR_MAX : found->start) - gap_start_;
+  return nullptr;
 }
 
 BusAddress BusMemory::nominal_address(const void* pointer) const {
@@ -102,6 +105,13 @@ nvme::DmaMapping BusMemory::map(const gpu::Memory& memory) {
   return mapping;
 }
 
+[[gnu::noinline]] void BusMemory::report_unmapped(const pcie::Endpoint& requester, const char* verb,
+                                                  BusAddress address, std::size_t bytes) const {
+  context_.violation("dma.unmapped",
+                     fmt::format("{} {} {} bytes at bus address {:#x}, where nothing is mapped",
+                                 requester.name(), verb, bytes, raw(address)));
+}
+
 template <class Use>
 bool BusMemory::access(const pcie::Endpoint& requester, const char* verb, BusAddress address,
                        std::size_t bytes, Use use) {
@@ -111,9 +121,7 @@ bool BusMemory::access(const pcie::Endpoint& requester, const char* verb, BusAdd
     const std::uint64_t page = slot * kGather % kWindowPages;
     const std::uint64_t within = offset & (page_size_ - 1);
     if (slot >= kWindowPages || page >= pages_->size() || within >= (*pages_)[page].size()) {
-      context_.violation("dma.unmapped",
-                         fmt::format("{} {} {} bytes at bus address {:#x}, where nothing is mapped",
-                                     requester.name(), verb, bytes - done, raw(address) + done));
+      report_unmapped(requester, verb, address + done, bytes - done);
       return false;
     }
     const std::size_t part = std::min(bytes - done, (*pages_)[page].size() - within);

@@ -25,7 +25,10 @@ class BusMemory : private pcie::Target {
   [[nodiscard]] std::uint64_t page_size() const { return page_size_; }
   /// Throws InputError beyond the capacity. The allocation may outlast this object.
   std::shared_ptr<std::byte> allocate(std::uint64_t bytes);
-  [[nodiscard]] bool holds(const void* pointer) const { return find(pointer) != nullptr; }
+  [[nodiscard]] bool holds(const void* pointer) const {
+    return reinterpret_cast<std::uintptr_t>(pointer) - gap_start_ >= gap_bytes_ &&
+           find(pointer) != nullptr;
+  }
   /// An address for Transfer::timing_only that stands for a place which it holds.
   [[nodiscard]] BusAddress nominal_address(const void* pointer) const;
   /// Throws InputError beyond the aperture.
@@ -47,6 +50,8 @@ class BusMemory : private pcie::Target {
             std::span<std::byte> data) override;
   bool write(const pcie::Endpoint& requester, BusAddress address,
              std::span<const std::byte> data) override;
+  void report_unmapped(const pcie::Endpoint& requester, const char* verb, BusAddress address,
+                       std::size_t bytes) const;
   template <class Use>
   bool access(const pcie::Endpoint& requester, const char* verb, BusAddress address,
               std::size_t bytes, Use use);
@@ -61,6 +66,9 @@ class BusMemory : private pcie::Target {
   std::shared_ptr<std::uint64_t> mapped_bytes_ = std::make_shared<std::uint64_t>();
   BusAddress window_;
   std::vector<Allocation> allocations_;  ///< In ascending order.
+  // The room between allocations in which the latest search ended.
+  mutable std::uintptr_t gap_start_ = 0;
+  mutable std::uintptr_t gap_bytes_ = 0;
   /// In the order of their mapping. An unmapped one is empty. Leases may outlast this object.
   std::shared_ptr<Pages> pages_ = std::make_shared<Pages>();
 };

@@ -9,9 +9,9 @@ namespace peerlane::models::pcie {
 
 Channel::Channel(Context& context, Rate rate, Time latency, std::uint32_t credits)
     : events_(context.events),
-      full_rate_(rate),
       rate_(rate),
       latency_(latency),
+      full_rate_(rate),
       buffer_bytes_(credits) {
   for (Credits& kind : credits_) kind.free = credits;
 }
@@ -24,20 +24,62 @@ void Channel::damage_bits(double error_rate, Time replay, Random random) {
 }
 
 void Channel::add_background(std::int64_t bytes_per_second) {
+  // A booked train would keep the rate of its booking.
+  never_book();
   background_ += bytes_per_second;
   const double full = full_rate_.per_second();
   rate_ = Rate(std::max(full / 2, full - static_cast<double>(background_)));
 }
 
-[[gnu::flatten]] void Channel::offer(Train& train) {
+void Channel::launch(Train& train) {
+  if (!book(train, nullptr, events_.now())) return offer(train);
+  send_from(train, events_.now());
+}
+
+inline void Channel::note_feeder(const Channel* feeder, Time ready) {
+  const bool other = std::exchange(feeder_, feeder) != feeder;
+  if (ready < booked_ && other) [[unlikely]] {
+    trial_ = std::min(16 * trial_, kEndlessTrial);
+    booked_ = {};
+  }
+  until_booking_ = other ? trial_ : until_booking_ - (until_booking_ != 0 ? 1 : 0);
+}
+
+inline bool Channel::book(const Train& train, const Channel* feeder, Time ready) {
+  if (feeder != feeder_ || until_booking_ != 0) [[unlikely]] {
+    note_feeder(feeder, ready);
+    return false;
+  }
+  Time unused = kNever;
+  if (waiting_ + expected_ != 0 || !has_credits(train, unused)) return false;
+  Input& input = inputs_[train.hop->input];
+  input.turn = std::max(input.turn, turn_);
+  take_turn(input, train);
+  booked_ = std::max(ready, wire_.free_at());
+  return true;
+}
+
+inline void Channel::expect(Train& train, Time ready) {
+  ++expected_;
+  events_.at<&Channel::arrive>(ready, *this, train);
+}
+
+void Channel::arrive(Train& train) {
+  --expected_;
+  offer(train);
+}
+
+[[gnu::noinline]] void Channel::offer(Train& train) {
   if (scheduler_ != nullptr) [[unlikely]]
     return scheduler_->offer(train);
   Input& input = inputs_[train.hop->input];
   // An input that was idle has saved up no turns.
   if (input.waiting == 0) input.turn = std::max(input.turn, turn_);
   if (waiting_ == 0 && wire_.free_at() <= events_.now() &&
-      credits_for(train).free >= train.wire_bytes)
-    return transmit(input, train);
+      credits_for(train).free >= train.wire_bytes) {
+    take_turn(input, train);
+    return send(train);
+  }
   train.arrival = arrivals_++;
   input.lines[static_cast<std::size_t>(train.kind)].push(train);
   ++input.waiting;
@@ -86,7 +128,7 @@ void Channel::return_credits(const Train& train, Time time) {
   if (starved_.holds()) wake_at(time);
 }
 
-Line<Train>* Channel::next_of(Input& input, Time& retry) {
+inline Line<Train>* Channel::next_of(Input& input, Time& retry) {
   const Line<Train>& writes = input.lines[static_cast<std::size_t>(PacketKind::write)];
   Line<Train>* best = nullptr;
   for (Line<Train>& line : input.lines) {
@@ -115,7 +157,8 @@ Line<Train>* Channel::next_of(Input& input, Time& retry) {
     if (best == nullptr) return wake_at(retry);
     --best->waiting;
     --waiting_;
-    transmit(*best, line->pop());
+    take_turn(*best, line->front());
+    send(line->pop());
   }
   if (waiting_ != 0) wake_at(wire_.free_at());
 }
@@ -129,64 +172,72 @@ Line<Train>* Channel::next_of(Input& input, Time& retry) {
   return time;
 }
 
-void Channel::transmit(Input& input, Train& train) {
+inline void Channel::take_turn(Input& input, const Train& train) {
   turn_ = input.turn;
   input.turn += train.packets;
   credits_for(train).free -= train.wire_bytes;
-  send(train);
 }
 
-void Channel::send(Train& train) {
+inline Time Channel::put_on_wire(Train& train, Time earliest) {
   Time duration = rate_.time_for(train.wire_bytes);
   wire_bytes_ += train.wire_bytes;
-  if (next_error_ < wire_bytes_) duration += replay_time();
-  const Time end = wire_.reserve(events_.now(), duration);
+  if (next_error_ < wire_bytes_) [[unlikely]]
+    duration += replay_time();
+  const Time end = wire_.reserve(earliest, duration);
   if (watcher_ != nullptr) [[unlikely]]
-    watcher_->sent(*this, train, end);
+    watcher_->sent(*this, train, earliest, end);
   if (train.from != nullptr) train.from->return_credits(train, end + train.from->latency_);
   train.from = this;
-
-  if ((++train.hop)->channel == nullptr) {
-    return_credits(train, end + 2 * latency_);
-    events_.at<&Endpoint::receive>(end + latency_ + train.to->latency_of(train.kind), *train.to,
-                                   train);
-    return;
-  }
-  forward(train, end);
+  return end;
 }
 
-/// Hands a train to its next channel. Its last packet leaves this one at `end`.
-void Channel::forward(Train& train, Time end) {
+inline Time Channel::ready_for_next(const Train& train, Time end) {
   // The train cuts through once its first packet is in. A faster link takes it as late as still
   // lets its last packet leave on arrival, and is free for others until then.
-  Channel& next = *train.hop->channel;
   Time ready = end + latency_;
   if (train.packets > 1) {
     const std::uint32_t rest = train.wire_bytes - train.wire_bytes / train.packets;
-    ready -= std::min(rate_.time_for(rest), next.full_rate_.time_for(rest));
+    ready -= std::min(rate_.time_for(rest), train.hop->channel->full_rate_.time_for(rest));
   }
-  if (iommu_ != nullptr) {
+  if (iommu_ != nullptr) [[unlikely]] {
     if (train.kind != PacketKind::completion)
       ready = iommu_->translate(train.address, train.bytes, train.kind == PacketKind::write, ready);
     ready = translated_ = std::max(ready, translated_);
   }
-  events_.at<&Channel::offer>(ready, next, train);
-  if (train.hop->branches != nullptr) [[unlikely]]
-    forward_copies(train, end);
+  return ready;
 }
 
-[[gnu::noinline]] void Channel::forward_copies(const Train& train, Time end) {
+[[gnu::flatten, gnu::noinline]] void Channel::send_from(Train& train, Time earliest) {
+  for (Channel* channel = this;;) {
+    const Time end = channel->put_on_wire(train, earliest);
+    Channel* next = (++train.hop)->channel;
+    if (next == nullptr) {
+      channel->return_credits(train, end + 2 * channel->latency_);
+      return train.to->expect(train, end + channel->latency_);
+    }
+    if (train.hop->branches != nullptr) [[unlikely]]
+      return channel->multicast(train, end);
+    earliest = channel->ready_for_next(train, end);
+    if (!next->book(train, channel, earliest)) return next->expect(train, earliest);
+    channel = next;
+  }
+}
+
+[[gnu::noinline]] void Channel::multicast(Train& train, Time end) {
+  const Time ready = ready_for_next(train, end);
+  train.hop->channel->note_feeder(this, ready);
+  train.hop->channel->expect(train, ready);
   for (const Branch* branch = train.hop->branches; branch != nullptr; branch = branch->next) {
     Train& copy = train.to->fabric_.trains_.take() = train;
     copy.hop = branch->hop;
     copy.to = branch->to;
     copy.address = train.address + branch->shift;
     copy.from = nullptr;
-    forward(copy, end);
+    multicast(copy, end);
   }
 }
 
-void Channel::wake_at(Time time) {
+[[gnu::noinline]] void Channel::wake_at(Time time) {
   if (time >= wake_at_) return;
   wake_at_ = time;
   events_.at<&Channel::wake>(time, *this);

@@ -32,7 +32,7 @@ struct Branch {
   const Branch* next;
 };
 
-/// Consecutive packets of one transfer, which cost one event a hop.
+/// Consecutive packets of one transfer, which cost at most one event a hop.
 struct Train {
   Train* next;
   Transfer* transfer;
@@ -54,6 +54,11 @@ struct Train {
 ///
 /// Inputs take turns by packets. Within an input the oldest train goes first. One that lacks
 /// credits is passed by trains of other classes, but a write only by relaxed completions.
+///
+/// With one feeder and enough credits that comes to a plain queue, whose times are known ahead. A
+/// channel that has long been so books the wire as soon as its feeder sends a train, at no event.
+/// Another feeder ends that. Its trains wait for what is booked, so after one has had to, the
+/// channel needs a run sixteen times as long to begin again.
 class Channel {
  public:
   /// Hardware that takes the place of the queues, the credits and the turns, such as an RTL block.
@@ -71,12 +76,18 @@ class Channel {
   void add_input() { inputs_.emplace_back(); }
   void watch_by(Watcher& watcher) { watcher_ = &watcher; }
   /// Requests are translated at the far side.
-  void translate_by(Iommu& iommu) { iommu_ = &iommu; }
+  void translate_by(Iommu& iommu) {
+    iommu_ = &iommu;
+    never_book();
+  }
+  void never_book() { until_booking_ = trial_ = kEndlessTrial; }
   /// Each damaged packet is sent again with those behind it, which takes `replay` in all.
   void damage_bits(double error_rate, Time replay, Random random);
   /// Changes the traffic that is charged by calculation. It gets at most half of the wire.
   void add_background(std::int64_t bytes_per_second);
 
+  /// Takes a train from the endpoint whose link this is.
+  void launch(Train& train);
   /// Queues a train whose `hop` names this channel.
   void offer(Train& train);
   /// Sends nothing new for `pause`, and then runs at `share` of its former rate.
@@ -90,9 +101,12 @@ class Channel {
   void return_credits(const Train& train, Time time);
 
   // For a scheduler, which is set before any train is offered.
-  void schedule_by(Scheduler& scheduler) { scheduler_ = &scheduler; }
+  void schedule_by(Scheduler& scheduler) {
+    scheduler_ = &scheduler;
+    never_book();
+  }
   /// Puts a train on the wire, as soon as that is free.
-  void send(Train& train);
+  void send(Train& train) { send_from(train, events_.now()); }
   void set_starved(bool starved) { starved_.set(events_.now(), starved); }
   [[nodiscard]] Time time_for(std::uint32_t wire_bytes) const { return rate_.time_for(wire_bytes); }
 
@@ -120,6 +134,9 @@ class Channel {
     std::vector<Return> returns;  ///< Counted in batches, and when `free` falls short.
   };
 
+  static constexpr std::uint64_t kFirstTrial = 1024;
+  static constexpr std::uint64_t kEndlessTrial = std::uint64_t{1} << 58;
+
   Credits& credits_for(const Train& train) {
     return credits_[static_cast<std::size_t>(train.kind)];
   }
@@ -129,35 +146,50 @@ class Channel {
   void make_room(Credits& credits);
   Line<Train>* next_of(Input& input, Time& retry);
   void serve();
-  void transmit(Input& input, Train& train);
+  void take_turn(Input& input, const Train& train);
+  /// Notes a train that gets here at `ready`. Returns whether it has its turn and its credits.
+  bool book(const Train& train, const Channel* feeder, Time ready);
+  void note_feeder(const Channel* feeder, Time ready);
+  void expect(Train& train, Time ready);
+  void arrive(Train& train);
+  /// Carries a train on from here, as far as channels book it.
+  void send_from(Train& train, Time earliest);
+  /// Returns when the train's last packet has left.
+  Time put_on_wire(Train& train, Time earliest);
   Time replay_time();
-  void forward(Train& train, Time end);
-  void forward_copies(const Train& train, Time end);
+  /// When a train whose last packet leaves here at `end` is ready for its next channel.
+  Time ready_for_next(const Train& train, Time end);
+  void multicast(Train& train, Time end);
   void wake_at(Time time);
   void wake();
 
   EventQueue& events_;
-  Rate full_rate_;
+  const Channel* feeder_ = nullptr;            ///< Of the latest train.
+  std::uint64_t until_booking_ = kFirstTrial;  ///< How many more trains it has to send.
+  Time booked_{};                              ///< When the latest booked train starts.
+  std::uint32_t expected_ = 0;                 ///< Trains whose arrival here is an event to come.
+  std::uint32_t waiting_ = 0;
   Rate rate_;  ///< What the background leaves.
   Time latency_;
   Server wire_;
+  std::uint64_t wire_bytes_ = 0;
+  std::uint64_t next_error_ = ~std::uint64_t{0};  ///< In wire bytes.
+  std::uint64_t turn_ = 0;
+  std::vector<Input> inputs_;
   Scheduler* scheduler_ = nullptr;
   Watcher* watcher_ = nullptr;
-  std::vector<Input> inputs_;
-  std::array<Credits, 3> credits_;
-  std::uint32_t buffer_bytes_;
-  std::uint32_t waiting_ = 0;
-  std::uint64_t arrivals_ = 0;
-  std::uint64_t turn_ = 0;
-  Stall starved_;  ///< Trains wait, and none has credits.
-  Time wake_at_ = kNever;
-  std::uint64_t wire_bytes_ = 0;
-  std::int64_t background_ = 0;
-
   Iommu* iommu_ = nullptr;
+  Stall starved_;  ///< Trains wait, and none has credits.
+  Rate full_rate_;
+  std::array<Credits, 3> credits_;
+
+  std::uint64_t trial_ = kFirstTrial;  ///< Trains from one feeder after which it books.
+  std::uint32_t buffer_bytes_;
+  std::uint64_t arrivals_ = 0;
+  Time wake_at_ = kNever;
+  std::int64_t background_ = 0;
   Time translated_{};  ///< When the latest train has passed the IOMMU. None overtakes it there.
 
-  std::uint64_t next_error_ = ~std::uint64_t{0};  ///< In wire bytes.
   double bytes_per_error_ = 0;
   Time replay_{};
   Random random_{0};

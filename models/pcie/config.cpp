@@ -18,6 +18,10 @@ void declare(Parameters& parameters, FabricConfig& config) {
   parameters.count({"train", assumed,
                     "The most packets that travel as one event. 1 is the packet-level reference."},
                    config.train, 1, 256);
+  parameters.flag({"book_ahead", assumed,
+                   "A link that has long had one sender times its trains ahead, at no event. Off, "
+                   "every hop is an event."},
+                  config.book_ahead);
   parameters.number({"link_overhead", fitted,
                      "The share of a link that acknowledgements and credit updates take."},
                     config.link_overhead, 0, 0.5);

@@ -13,6 +13,7 @@ struct FabricConfig {
   std::uint64_t max_payload = 256;
   std::uint64_t credits = 32 * kKiB;
   std::uint32_t train = 16;
+  bool book_ahead = true;
   double link_overhead = 0.08;
   Time link_latency = 40ns;
   double bit_error_rate = 0;

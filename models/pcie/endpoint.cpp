@@ -24,13 +24,14 @@ Cut cut(BusAddress address, std::uint32_t bytes, std::uint32_t unit, std::uint32
 
 Endpoint::Endpoint(Fabric& fabric, std::size_t node, std::string name, const EndpointConfig& config)
     : fabric_(fabric),
+      context_(fabric.context_),
       node_(node),
       name_(std::move(name)),
       config_(config),
       max_payload_(fabric.config().max_payload),
       train_packets_(fabric.config().train),
       free_tags_(config.tags) {
-  fabric.context_.meters.add(name_, "reads: no tags", no_tags_);
+  context_.meters.add(name_, "reads: no tags", no_tags_);
 }
 
 BusAddress Endpoint::claim(std::uint64_t size, Target& target) {
@@ -50,41 +51,60 @@ inline Endpoint& Endpoint::admit(const Transfer& transfer, Endpoint& to) {
 }
 
 [[gnu::noinline]] Endpoint& Endpoint::refuse(const Transfer& transfer, const Endpoint& to) {
-  fabric_.context_.violation("pcie.peer_unsupported",
+  context_.violation("pcie.peer_unsupported",
                              name_ + (transfer.write ? " wrote to " : " read from ") + to.name_ +
                                  " through a root complex that does not pass that on");
   return fabric_.host();
 }
 
-void Endpoint::start(Transfer& transfer) {
-  const Fabric::Window& window = fabric_.window_of(transfer.address);
+[[gnu::flatten]] void Endpoint::start(Transfer& transfer) {
   transfer.source = this;
-  transfer.destination = &admit(transfer, *window.owner);
   transfer.requested = 0;
   transfer.missing = transfer.data.size();
   transfer.failed = false;
-  if (!transfer.write) {
-    reads_.push(transfer);
-    return request_reads();
-  }
-  Train whole{.transfer = &transfer,
-              .to = transfer.destination,
-              .hop = route_to(*transfer.destination).hops.data(),
-              .address = transfer.address,
-              .kind = PacketKind::write,
-              .bytes = static_cast<std::uint32_t>(transfer.data.size())};
+  if (raw(transfer.address) - latest_.start >= latest_.size) return start_elsewhere(transfer);
+  start_to(transfer, *latest_.owner, latest_.hops);
+}
+
+[[gnu::noinline]] void Endpoint::start_elsewhere(Transfer& transfer) {
+  const Fabric::Window& window = fabric_.window_of(transfer.address);
+  Fabric::Multicast* group = window.multicast;
+  Endpoint& to = admit(transfer, *window.owner);
+  const Route& route = route_to(to);
+  if (group == nullptr && &to == window.owner && route.allowed == PeerTraffic::full)
+    latest_ = {window.start, window.end - window.start, &to, route.hops.data()};
   const auto admitted = [&](BusAddress member) {
     Endpoint& owner = *fabric_.window_of(member).owner;
     return &admit(transfer, owner) == &owner;
   };
-  if (Fabric::Multicast* group = window.multicast;
-      group != nullptr && std::all_of(group->members.begin(), group->members.end(), admitted)) {
-    whole.to = fabric_.window_of(group->members.front()).owner;
-    whole.hop = fabric_.multicast_route(*this, *group);
-    whole.address = group->members.front() + (raw(transfer.address) - window.start);
-    transfer.missing *= group->members.size();
+  const Hop* hops = route.hops.data();
+  if (group == nullptr || !transfer.write ||
+      !std::all_of(group->members.begin(), group->members.end(), admitted))
+    return start_to(transfer, to, hops);
+  transfer.destination = &to;
+  transfer.missing *= group->members.size();
+  send_data({.transfer = &transfer,
+             .to = fabric_.window_of(group->members.front()).owner,
+             .hop = fabric_.multicast_route(*this, *group),
+             .address = group->members.front() + (raw(transfer.address) - window.start),
+             .kind = PacketKind::write,
+             .bytes = static_cast<std::uint32_t>(transfer.data.size())},
+            std::min(max_payload_, transfer.longest_packet));
+}
+
+inline void Endpoint::start_to(Transfer& transfer, Endpoint& to, const Hop* hops) {
+  transfer.destination = &to;
+  if (!transfer.write) {
+    reads_.push(transfer);
+    return request_reads();
   }
-  send_data(whole, std::min(max_payload_, transfer.longest_packet));
+  send_data({.transfer = &transfer,
+             .to = &to,
+             .hop = hops,
+             .address = transfer.address,
+             .kind = PacketKind::write,
+             .bytes = static_cast<std::uint32_t>(transfer.data.size())},
+            std::min(max_payload_, transfer.longest_packet));
 }
 
 void Endpoint::poll_host(std::int64_t reads_per_second, std::uint32_t bytes) {
@@ -110,7 +130,7 @@ void Endpoint::disturb_link(Time pause, double share) {
   fabric_.nodes_[node_].down->disturb(pause, share);
 }
 
-void Endpoint::request_reads() {
+[[gnu::flatten, gnu::noinline]] void Endpoint::request_reads() {
   while (!reads_.empty() && free_tags_ != 0) {
     Transfer& transfer = reads_.front();
     const std::uint32_t unit = request_size(transfer);
@@ -134,7 +154,7 @@ void Endpoint::request_reads() {
                                               .wire_bytes = part.packets * kRequestOverhead,
                                               .tags = part.packets});
   }
-  no_tags_.set(fabric_.context_.now(), !reads_.empty());
+  no_tags_.set(context_.now(), !reads_.empty());
 }
 
 /// Sends data as packets of at most `unit` bytes. The last train carries the tags.
@@ -162,53 +182,80 @@ void Endpoint::send_data(const Train& whole, std::uint32_t unit) {
 
 /// The train is built in its place in the pool, since copying what was just stored stalls.
 void Endpoint::send(Train& train) {
-  if (Probe* probe = fabric_.context_.deep_probe()) [[unlikely]] {
-    const bool request = train.kind == PacketKind::read_request;
-    probe->sent({name_, request, train.address, train.bytes, train.packets,
-                 request ? config_.max_read_request : max_payload_, free_tags_, config_.tags});
-    if (fabric_.watcher_ != nullptr) fabric_.watcher_->left(*this, train);
-  }
-  train.hop->channel->offer(train);
+  if (Probe* probe = context_.deep_probe()) [[unlikely]]
+    report(*probe, train);
+  train.hop->channel->launch(train);
 }
 
-Time Endpoint::latency_of(PacketKind kind) const {
+[[gnu::noinline]] void Endpoint::report(Probe& probe, const Train& train) const {
+  const bool request = train.kind == PacketKind::read_request;
+  probe.sent({name_, request, train.address, train.bytes, train.packets,
+              request ? config_.max_read_request : max_payload_, free_tags_, config_.tags});
+  if (fabric_.watcher_ != nullptr) fabric_.watcher_->left(*this, train);
+}
+
+void Endpoint::expect(Train& train, Time time) {
+  EventQueue& events = context_.events;
   // Neither a read nor a completion may take effect before a write that arrived ahead of it.
-  return kind == PacketKind::read_request ? std::max(config_.read_latency, config_.write_latency)
-                                          : config_.write_latency;
+  switch (train.kind) {
+    case PacketKind::read_request:
+      return events.at<&Endpoint::receive_request>(
+          time + std::max(config_.read_latency, config_.write_latency), *this, train);
+    case PacketKind::write:
+      return events.at<&Endpoint::receive_write>(time + config_.write_latency, *this, train);
+    case PacketKind::completion:
+      return events.at<&Endpoint::receive_completion>(time + config_.write_latency, *this, train);
+  }
 }
 
-void Endpoint::receive(Train& train) {
+/// The next train to be made takes its place.
+inline void Endpoint::end_journey(Train& train) {
   if (fabric_.watcher_ != nullptr) [[unlikely]]
     fabric_.watcher_->arrived(train);
-  Train arrived = train;
   fabric_.trains_.give_back(train);
-  Transfer& transfer = *arrived.transfer;
-  const BusAddress address = arrived.address;
-  const std::span<std::byte> data = transfer.data.subspan(arrived.offset, arrived.bytes);
-  switch (arrived.kind) {
-    case PacketKind::read_request:
-      if (!transfer.timing_only &&
-          (target_ == nullptr || !target_->read(*transfer.source, address, data))) {
-        transfer.failed = true;
-        std::fill(data.begin(), data.end(), std::byte{0xff});
-      }
-      arrived.kind = PacketKind::completion;
-      arrived.to = transfer.source;
-      arrived.hop = route_to(*transfer.source).hops.data();
-      // A completion answers one request, so it is no longer than that.
-      return send_data(arrived, std::min<std::uint64_t>({max_payload_, config_.max_completion,
-                                                         arrived.to->request_size(transfer)}));
-    case PacketKind::write:
-      if (!transfer.timing_only &&
-          (target_ == nullptr || !target_->write(*transfer.source, address, data)))
-        transfer.failed = true;
-      break;
-    case PacketKind::completion:
-      free_tags_ += arrived.tags;
-      request_reads();
-      break;
+}
+
+[[gnu::flatten]] void Endpoint::receive_request(Train& train) {
+  Transfer& transfer = *train.transfer;
+  Endpoint& source = *transfer.source;
+  const Train answer{.transfer = &transfer,
+                     .to = &source,
+                     .hop = route_to(source).hops.data(),
+                     .address = train.address,
+                     .kind = PacketKind::completion,
+                     .offset = train.offset,
+                     .bytes = train.bytes,
+                     .tags = train.tags};
+  end_journey(train);
+  const std::span<std::byte> data = transfer.data.subspan(answer.offset, answer.bytes);
+  if (!transfer.timing_only &&
+      (target_ == nullptr || !target_->read(source, answer.address, data))) {
+    transfer.failed = true;
+    std::fill(data.begin(), data.end(), std::byte{0xff});
   }
-  transfer.missing -= arrived.bytes;
+  // A completion answers one request, so it is no longer than that.
+  send_data(answer, std::min<std::uint64_t>(std::min(max_payload_, source.request_size(transfer)),
+                                            config_.max_completion));
+}
+
+void Endpoint::receive_write(Train& train) {
+  Transfer& transfer = *train.transfer;
+  const BusAddress address = train.address;
+  const std::span<std::byte> data = transfer.data.subspan(train.offset, train.bytes);
+  end_journey(train);
+  if (!transfer.timing_only &&
+      (target_ == nullptr || !target_->write(*transfer.source, address, data)))
+    transfer.failed = true;
+  transfer.missing -= data.size();
+  if (transfer.missing == 0) transfer.done();
+}
+
+void Endpoint::receive_completion(Train& train) {
+  Transfer& transfer = *train.transfer;
+  free_tags_ += train.tags;
+  transfer.missing -= train.bytes;
+  end_journey(train);
+  if (!reads_.empty()) request_reads();
   if (transfer.missing == 0) transfer.done();
 }
 

@@ -43,19 +43,34 @@ class Endpoint {
     PeerTraffic allowed = PeerTraffic::full;
   };
 
+  /// A window that takes all of this endpoint's requests, and the way there.
+  struct Shortcut {
+    std::uint64_t start = 0;
+    std::uint64_t size = 0;
+    Endpoint* owner = nullptr;
+    const Hop* hops = nullptr;
+  };
+
   struct RegisterWrite : Transfer {
     void done() override { source->register_writes_.give_back(*this); }
     std::uint32_t value = 0;
   };
 
-  [[nodiscard]] Time latency_of(PacketKind kind) const;
   [[nodiscard]] std::uint32_t request_size(const Transfer& read) const {
     return std::min<std::uint32_t>(config_.max_read_request, read.longest_packet);
   }
-  void receive(Train& train);
+  void start_elsewhere(Transfer& transfer);
+  void start_to(Transfer& transfer, Endpoint& to, const Hop* hops);
+  /// The train's last packet gets here at `time`.
+  void expect(Train& train, Time time);
+  void receive_request(Train& train);
+  void receive_write(Train& train);
+  void receive_completion(Train& train);
+  void end_journey(Train& train);
   void request_reads();
   void send_data(const Train& whole, std::uint32_t unit);
   void send(Train& train);
+  void report(Probe& probe, const Train& train) const;
   const Route& route_to(const Endpoint& to) {
     return to.node_ < routes_.size() && !routes_[to.node_].hops.empty() ? routes_[to.node_]
                                                                         : find_route(to);
@@ -66,11 +81,13 @@ class Endpoint {
   Endpoint& refuse(const Transfer& transfer, const Endpoint& to);
 
   Fabric& fabric_;
+  Context& context_;
   std::size_t node_;
   std::string name_;
   EndpointConfig config_;
   std::uint32_t max_payload_;
   std::uint32_t train_packets_;
+  Shortcut latest_;
   Target* target_ = nullptr;
   std::uint32_t free_tags_;
   Line<Transfer> reads_;  ///< Those that wait for tags.

@@ -45,13 +45,19 @@ void Fabric::add_meters(const std::string& owner, const std::string& name, const
   context_.meters.add(owner, name + ": no credits", channel.starved());
 }
 
+Channel& Fabric::add_channel(Rate rate, Time latency, std::uint64_t credits) {
+  Channel& channel = channels_.emplace_back(context_, rate, latency, credits);
+  if (!config_.book_ahead) channel.never_book();
+  return channel;
+}
+
 std::size_t Fabric::attach(Node node, Rate rate, Time link_latency) {
   Node& parent = nodes_[node.parent];
   // The link between sockets is no PCIe link, and has the buffers that its length needs.
   const std::uint64_t credits =
       config_.credits + (node.is_root ? round_trip_bytes(rate, link_latency) : 0);
-  node.up = &channels_.emplace_back(context_, rate, link_latency + parent.latency, credits);
-  node.down = &channels_.emplace_back(context_, rate, link_latency + node.latency, credits);
+  node.up = &add_channel(rate, link_latency + parent.latency, credits);
+  node.down = &add_channel(rate, link_latency + node.latency, credits);
   node.port = parent.outputs.size();
   node.outputs = {node.up};
   node.up->add_input();
@@ -86,8 +92,8 @@ std::size_t Fabric::add_node(Node node, const LinkConfig& link) {
   }
   if (const Node& parent = nodes_[added.parent]; parent.is_root) {
     if (parent.iommu != nullptr) added.up->translate_by(*parent.iommu);
-    added.peer = &channels_.emplace_back(
-        context_, root_.peer_bandwidth, root_.peer_latency,
+    added.peer = &add_channel(
+        root_.peer_bandwidth, root_.peer_latency,
         config_.credits + round_trip_bytes(root_.peer_bandwidth, root_.peer_latency));
     added.peer->add_input();
     add_meters(parent.name, "peer path from " + name, *added.peer);

@@ -80,6 +80,7 @@ class Fabric {
   };
 
   std::size_t add_node(Node node, const LinkConfig& link);
+  Channel& add_channel(Rate rate, Time latency, std::uint64_t credits);
   std::size_t attach(Node node, Rate rate, Time link_latency);
   void add_meters(const std::string& owner, const std::string& name, const Channel& channel);
   BusAddress add_window(std::uint64_t size, Endpoint& owner);

@@ -15,8 +15,9 @@ class Watcher {
   virtual ~Watcher() = default;
 
   virtual void left(const Endpoint& source, const Train& train) = 0;
-  /// The train is on the channel's wire until `end`. Its `from` is still the channel before.
-  virtual void sent(const Channel& channel, const Train& train, Time end) = 0;
+  /// The train takes its credits at `turn`, which is not past, and is on the channel's wire until
+  /// `end`. Its `from` is still the channel before.
+  virtual void sent(const Channel& channel, const Train& train, Time turn, Time end) = 0;
   /// The train takes effect.
   virtual void arrived(const Train& train) = 0;
 };
