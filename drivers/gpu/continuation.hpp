@@ -53,6 +53,12 @@ class Continuation {
   }
 
   [[nodiscard]] const std::byte* stack_pointer() const { return stack_; }
+  /// That of the running side, or near it.
+  [[gnu::always_inline]] static const void* own_stack_pointer() {
+    const void* pointer = nullptr;
+    asm("mov %%rsp, %0" : "=r"(pointer));
+    return pointer;
+  }
 
  private:
   std::byte* stack_;
@@ -71,6 +77,7 @@ class Continuation {
   [[nodiscard]] const std::byte* stack_pointer() const {
     return static_cast<const std::byte*>(context_);
   }
+  static const void* own_stack_pointer() { return __builtin_frame_address(0); }
 
  private:
   static void start(boost::context::detail::transfer_t from) {

@@ -52,14 +52,16 @@ class Fiber : private Continuation {
   }
 
   /// Asks for the stack of a fiber that has long been suspended, and will soon be resumed.
-  void prefetch() const {
+  [[gnu::always_inline]] void prefetch() const {
     constexpr std::ptrdiff_t kMost = 2048;
     const std::byte* at = stack_pointer();
     for (std::ptrdiff_t done = 0; done < kMost && at + done < stack_top(); done += 64)
       __builtin_prefetch(at + done);
-    __builtin_prefetch(stack_.data());
+    prefetch_canary();
   }
+  [[gnu::always_inline]] void prefetch_canary() const { __builtin_prefetch(stack_.data()); }
 
+  using Continuation::stack_pointer;
   [[nodiscard]] const std::byte* stack_top() const { return stack_.data() + stack_.size(); }
   [[nodiscard]] bool on_stack(const void* pointer) const {
     return pointer >= stack_.data() && pointer < stack_top();

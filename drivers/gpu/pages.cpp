@@ -12,7 +12,8 @@
 namespace peerlane::gpu {
 
 std::shared_ptr<std::byte> reserve_pages(std::size_t bytes) {
-  const std::size_t length = align_up(bytes, Memory::kAlignment) + Memory::kAlignment;
+  const std::size_t boundary = bytes < kHugePage ? Memory::kAlignment : kHugePage;
+  const std::size_t length = align_up(bytes, Memory::kAlignment) + boundary;
   void* start = mmap(nullptr, length, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (length < bytes || start == MAP_FAILED) {
@@ -21,8 +22,12 @@ std::shared_ptr<std::byte> reserve_pages(std::size_t bytes) {
   // With huge pages, a sparsely used table would cost its whole size.
   madvise(start, length, MADV_NOHUGEPAGE);
   auto* aligned = reinterpret_cast<std::byte*>(
-      align_up(reinterpret_cast<std::uintptr_t>(start), Memory::kAlignment));
+      align_up(reinterpret_cast<std::uintptr_t>(start), boundary));
   return {aligned, [=](std::byte*) { munmap(start, length); }};
+}
+
+void expect_dense_use(void* start, std::size_t bytes) {
+  if (bytes >= kHugePage) madvise(start, align_down(bytes, kHugePage), MADV_HUGEPAGE);
 }
 
 std::shared_ptr<std::byte> make_shared_memory(std::size_t bytes) {

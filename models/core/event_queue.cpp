@@ -10,9 +10,15 @@
 namespace peerlane::models {
 namespace {
 
-constexpr auto kRunsLater = [](const auto* a, const auto* b) {
-  return a->time != b->time ? a->time > b->time : a->rank > b->rank;
-};
+/// How many events before its turn one is fetched.
+constexpr std::size_t kFetchLead = 6;
+
+template <class Event>
+__uint128_t order_of(const Event* event) {
+  return static_cast<__uint128_t>(event->time.count()) << 64 | event->rank;
+}
+
+constexpr auto kRunsLater = [](const auto* a, const auto* b) { return order_of(a) > order_of(b); };
 
 template <class Event>
 void heap_push(std::vector<Event*>& heap, Event* event) {
@@ -30,16 +36,33 @@ Event* heap_pop(std::vector<Event*>& heap) {
 
 }  // namespace
 
+[[gnu::always_inline]] inline void EventQueue::fetch_ahead(const Event& event) {
+  const auto argument = reinterpret_cast<std::uintptr_t>(event.argument);
+  const auto more = event.more == nullptr ? argument : reinterpret_cast<std::uintptr_t>(event.more);
+#pragma GCC unroll 3
+  for (std::uintptr_t offset = 0; offset <= 128; offset += 64) {
+    __builtin_prefetch(reinterpret_cast<const void*>(argument + offset));
+    __builtin_prefetch(reinterpret_cast<const void*>(more + offset));
+  }
+}
+
 [[gnu::noinline]] void EventQueue::push_near(Event* event) {
   if (first_ == nullptr) {
     first_ = event;
   } else {
-    heap_push(near_, kRunsLater(event, first_) ? event : std::exchange(first_, event));
+    ++near_count_;
+    heap_push(late_, kRunsLater(event, first_) ? event : std::exchange(first_, event));
   }
 }
 
 [[gnu::noinline]] EventQueue::Event* EventQueue::pop_near() {
-  return heap_pop(near_);
+  --near_count_;
+  if (!late_.empty() && (sorted_.empty() || order_of(late_.front()) < sorted_.back().key))
+    return heap_pop(late_);
+  Event* event = sorted_.back().event;
+  sorted_.pop_back();
+  if (sorted_.size() >= kFetchLead) fetch_ahead(*sorted_[sorted_.size() - kFetchLead].event);
+  return event;
 }
 
 [[gnu::noinline]] void EventQueue::push_beyond(Event* event) {
@@ -54,9 +77,9 @@ Event* heap_pop(std::vector<Event*>& heap) {
   occupied_eras_ |= std::uint64_t{1} << era % kEras;
 }
 
-void EventQueue::add_spares(Time time) {
+void EventQueue::add_spare(Time time) {
   if (time < now_) throw std::logic_error("an event was scheduled in the past");
-  for (Event& event : storage_.emplace_back(256)) event.next = std::exchange(spares_, &event);
+  spares_ = new (storage_.allocate(sizeof(Event))) Event{};
 }
 
 /// Some era is occupied.
@@ -74,6 +97,7 @@ void EventQueue::bring_closer() {
     occupied_eras_ &= ~(std::uint64_t{1} << index);
     for (Event* event = std::exchange(eras_[index], nullptr); event != nullptr;) {
       const std::int64_t slot = slot_of(event->time);
+      fetch_ahead(*event);
       file(std::exchange(event, event->next), slot);
     }
   }
@@ -82,7 +106,18 @@ void EventQueue::bring_closer() {
 }
 
 [[gnu::noinline]] void EventQueue::sort_near() {
-  for (Event* event = first_->next; event != nullptr;) push_near(std::exchange(event, event->next));
+  for (Event* event = first_; event != nullptr; event = event->next) {
+    Sorted& entry = sorted_.emplace_back();
+    entry.key = order_of(event);
+    entry.event = event;
+  }
+  std::sort(sorted_.begin(), sorted_.end(),
+            [](const Sorted& a, const Sorted& b) { return a.key > b.key; });
+  for (std::size_t i = 1; i <= std::min(sorted_.size(), kFetchLead + 1); ++i)
+    fetch_ahead(*sorted_[sorted_.size() - i].event);
+  first_ = sorted_.back().event;
+  sorted_.pop_back();
+  near_count_ = sorted_.size();
 }
 
 [[gnu::noinline]] void EventQueue::refill_from_beyond(Time limit) {

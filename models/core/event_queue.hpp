@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "models/core/arena.hpp"
 #include "models/core/time.hpp"
 
 namespace peerlane::models {
@@ -16,6 +17,9 @@ namespace peerlane::models {
 ///
 /// Events run in order of time, then of rank. They cannot be cancelled: a handler checks whether
 /// it is still wanted.
+///
+/// Where events are dense or far off, it fetches their arguments into the cache ahead. An argument
+/// with a member `needs_next()` names one more place to fetch.
 class EventQueue {
  public:
   /// Ranks from here up run after all of an instant's events that were scheduled by `at`.
@@ -31,7 +35,7 @@ class EventQueue {
   /// Calls `(object.*Method)()` at `time`, after the events that this scheduled earlier.
   template <auto Method, class T>
   void at(Time time, T& object) {
-    push(time, sequence_++, &call<Method, T, void>, &object, nullptr);
+    push(time, sequence_++, &call<Method, T, void>, &object, &object, nullptr);
   }
   /// The same for `(object.*Method)(argument)`.
   template <auto Method, class T, class Argument>
@@ -40,7 +44,9 @@ class EventQueue {
   }
   template <auto Method, class T, class Argument>
   void at_rank(Time time, std::uint64_t rank, T& object, Argument& argument) {
-    push(time, rank, &call<Method, T, Argument>, &object, &argument);
+    const void* more = nullptr;
+    if constexpr (requires { argument.needs_next(); }) more = argument.needs_next();
+    push(time, rank, &call<Method, T, Argument>, &object, &argument, more);
   }
 
   /// The time of the earliest event, or kNever.
@@ -84,13 +90,18 @@ class EventQueue {
  private:
   using Handler = void (*)(void* object, void* argument);
 
-  struct Event {
+  struct alignas(64) Event {
     Time time;
     std::uint64_t rank;
     Handler handler;
     void* object;
     void* argument;
-    Event* next;  ///< In its slot of the wheel, or among the spares.
+    const void* more;  ///< To fetch ahead. It may be null, or freed.
+    Event* next;       ///< In its slot of the wheel, or among the spares.
+  };
+  struct Sorted {
+    __uint128_t key;
+    Event* event;
   };
 
   static constexpr unsigned kSlotShift = 13;  ///< A slot of the wheel spans about 8 ns.
@@ -109,19 +120,21 @@ class EventQueue {
   }
 
   static std::int64_t slot_of(Time time) { return time.count() >> kSlotShift; }
-  void push(Time time, std::uint64_t rank, Handler handler, void* object, void* argument) {
+  void push(Time time, std::uint64_t rank, Handler handler, void* object, void* argument,
+            const void* more) {
     if (time < now_ || spares_ == nullptr) [[unlikely]]
-      add_spares(time);
+      add_spare(time);
     Event* event = std::exchange(spares_, spares_->next);
     event->time = time;
     event->rank = rank;
     event->handler = handler;
     event->object = object;
     event->argument = argument;
+    event->more = more;
     file(event, slot_of(time));
   }
   /// Throws when `time` is past.
-  void add_spares(Time time);
+  void add_spare(Time time);
 
   void file(Event* event, std::int64_t slot) {
     if (static_cast<std::uint64_t>(slot - cursor_ - 1) >= kSlots - 1) [[unlikely]]
@@ -172,32 +185,34 @@ class EventQueue {
 
   /// Takes `first_`, whose fields stay as they are until the next event is scheduled.
   void begin(Event* first) {
-    first_ = near_.empty() ? nullptr : pop_near();
+    first_ = near_count_ == 0 ? nullptr : pop_near();
     now_ = first->time;
     first->next = std::exchange(spares_, first);
   }
   Event* pop_near();
+  static void fetch_ahead(const Event& event);
 
-  // `first_` and the heap `near_` hold every event up to the slot `cursor_`. Later ones wait
-  // unsorted in a wheel of slots, those beyond it in a wheel of eras, and the rest in the heap
+  // `first_`, `sorted_` and the heap `late_` hold every event up to the slot `cursor_`. Later ones
+  // wait unsorted in a wheel of slots, those beyond it in a wheel of eras, and the rest in the heap
   // `far_`.
-  Event* first_ = nullptr;  ///< Null only when `near_` is empty too.
-  std::vector<Event*> near_;
-  std::vector<Event*> far_;
-  Event* spares_ = nullptr;
-  std::vector<std::vector<Event>> storage_;
-  std::array<Event*, kSlots> wheel_{};
-  std::array<std::uint64_t, kSlots / 64> occupied_{};
-  std::uint64_t occupied_words_ = 0;
-  std::array<Event*, kEras> eras_{};
-  std::uint64_t occupied_eras_ = 0;
-  std::int64_t cursor_ = 0;
-  std::int64_t next_beyond_ = kNoSlot;  ///< The first slot that `eras_` or `far_` may hold.
-
   Time now_{};
   Time limit_{};
   std::int64_t budget_ = 0;
   std::uint64_t sequence_ = 0;
+  Event* first_ = nullptr;      ///< Null only when the other two are empty too.
+  std::size_t near_count_ = 0;  ///< In those two.
+  Event* spares_ = nullptr;
+  std::int64_t cursor_ = 0;
+  std::int64_t next_beyond_ = kNoSlot;  ///< The first slot that `eras_` or `far_` may hold.
+  std::uint64_t occupied_words_ = 0;
+  std::uint64_t occupied_eras_ = 0;
+  std::vector<Sorted> sorted_;  ///< What the slot held when it was taken, the earliest last.
+  std::vector<Event*> late_;
+  std::vector<Event*> far_;
+  Arena storage_;
+  std::array<Event*, kSlots> wheel_{};
+  std::array<std::uint64_t, kSlots / 64> occupied_{};
+  std::array<Event*, kEras> eras_{};
 };
 
 }  // namespace peerlane::models

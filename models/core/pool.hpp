@@ -3,6 +3,8 @@
 #include <memory>
 #include <vector>
 
+#include "models/core/arena.hpp"
+
 namespace peerlane::models {
 
 /// Objects that are reused, the latest first, and live as long as the pool. One that comes back
@@ -10,6 +12,13 @@ namespace peerlane::models {
 template <class T>
 class Pool {
  public:
+  Pool() = default;
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+  ~Pool() {
+    for (T* object : all_) std::destroy_at(object);
+  }
+
   template <class... Arguments>
   T& take(Arguments&&... arguments) {
     if (spares_ == 0) [[unlikely]]
@@ -21,16 +30,18 @@ class Pool {
 
   [[nodiscard]] std::size_t in_use() const { return all_.size() - spares_; }
   /// In the order of their making, whether in use or not.
-  [[nodiscard]] const std::vector<std::unique_ptr<T>>& all() const { return all_; }
+  [[nodiscard]] const std::vector<T*>& all() const { return all_; }
 
  private:
   template <class... Arguments>
   [[gnu::noinline]] T& make(Arguments&&... arguments) {
     free_.push_back(nullptr);
-    return *all_.emplace_back(std::make_unique<T>(std::forward<Arguments>(arguments)...));
+    return *all_.emplace_back(new (arena_.allocate(sizeof(T)))
+                                  T(std::forward<Arguments>(arguments)...));
   }
 
-  std::vector<std::unique_ptr<T>> all_;
+  Arena arena_;
+  std::vector<T*> all_;
   std::vector<T*> free_;  ///< It has room for all, and the first `spares_` are free.
   std::size_t spares_ = 0;
 };

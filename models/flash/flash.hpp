@@ -28,6 +28,7 @@ class Flash : public Media, private Ftl::Work, private Die::Owner {
     Time ready;
   };
   struct Sense {
+    [[nodiscard]] const void* needs_next() const { return read; }
     Read* read;
     Die* die;
     std::uint64_t bytes;

@@ -124,6 +124,7 @@ void Processor::run_threads(void* thread) {
        thread = events_.take_next<&Processor::resume, Thread>(*this)) {
     current_thread = thread;
     gpu::current_coordinates = &thread->coordinates;
+    thread->fiber.prefetch_canary();
     thread->fiber.resume();
     current_thread = nullptr;
     if (thread->inspector != nullptr) [[unlikely]]
@@ -173,9 +174,9 @@ void Processor::park(Thread& thread, Thread::State state) {
 void Processor::unpark(Thread& thread, Time time) {
   if (thread.state == Thread::State::watching) time = end_polling(thread, time);
   thread.state = Thread::State::runnable;
-  // So many stacks outgrow the caches.
-  constexpr std::size_t kManyThreads = 2048;
-  if (threads_.all().size() > kManyThreads) thread.fiber.prefetch();
+  // Others' work has pushed its stack out of the caches.
+  constexpr Time kLongAsleep = 4us;
+  if (time - thread.clock > kLongAsleep) thread.fiber.prefetch();
   thread.clock = std::max(thread.clock, time);
   if (Core* core = thread.core) {
     if (core->taken) return core->ready.push(thread);
@@ -183,7 +184,7 @@ void Processor::unpark(Thread& thread, Time time) {
     core->since = std::max(thread.clock, core->since);
     thread.clock = core->since + config_.task_switch;
   }
-  schedule(thread);
+  schedule(thread, thread.fiber.stack_pointer());
 }
 
 [[gnu::noinline]] void Processor::free_core(Thread& thread) {

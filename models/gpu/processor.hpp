@@ -67,7 +67,7 @@ class Processor {
   /// Lets everything happen that comes before the thread's clock.
   void catch_up(Thread& thread) {
     if (events_.skip_to(thread.clock)) return;
-    schedule(thread);
+    schedule(thread, gpu::Continuation::own_stack_pointer());
     thread.fiber.suspend();
   }
 
@@ -86,7 +86,8 @@ class Processor {
   void start_run();
   void start_block(KernelRun& run, std::uint32_t multiprocessor);
   void end_thread(Thread& thread);
-  void schedule(Thread& thread) {
+  void schedule(Thread& thread, const void* frame) {
+    thread.frame = frame;
     events_.at_rank<&Processor::resume>(thread.clock, thread.rank, *this, thread);
   }
   void resume(Thread& first);

@@ -1,5 +1,6 @@
 #include "models/gpu/watch_table.hpp"
 
+#include <span>
 #include <utility>
 
 #include "drivers/gpu/pages.hpp"
@@ -8,7 +9,7 @@ namespace peerlane::models {
 
 using Test = gpu::Watch::Test;
 
-WatchTable::WatchTable() : page_counts_(gpu::reserve_pages(kPageCounts * sizeof(std::uint32_t))) {}
+WatchTable::WatchTable() : buckets_(gpu::reserve_pages((mask_ + 1) * sizeof(void*))), page_counts_(gpu::reserve_pages(kPageCounts * sizeof(std::uint32_t))) {}
 
 inline std::uintptr_t WatchTable::key_of(const gpu::Watch& watch) {
   const auto address = reinterpret_cast<std::uintptr_t>(watch.word);
@@ -29,8 +30,12 @@ inline WatchTable::Waiter*& WatchTable::first_of(std::uintptr_t key) {
 }
 
 [[gnu::noinline]] void WatchTable::grow() {
-  mask_ = 2 * mask_ + 1;
-  for (Waiter* first : std::exchange(buckets_, std::vector<Waiter*>(mask_ + 1))) {
+  const std::size_t before = mask_ + 1;
+  const std::size_t bytes = 2 * before * sizeof(void*);
+  const std::shared_ptr<std::byte> old = std::exchange(buckets_, gpu::reserve_pages(bytes));
+  gpu::expect_dense_use(buckets_.get(), bytes);
+  mask_ = 2 * before - 1;
+  for (Waiter* first : std::span(reinterpret_cast<Waiter**>(old.get()), before)) {
     while (first != nullptr) {
       Waiter* moved = std::exchange(first, first->chain_);
       moved->chain_ = std::exchange(bucket(moved->key_), moved);
@@ -100,6 +105,10 @@ inline bool WatchTable::wake_if_satisfied(Waiter* waiter) {
 /// Waking one waiter may remove others, but adds none.
 [[gnu::noinline]] void WatchTable::wake(std::uintptr_t granule) {
   Waiter* first = bucket(granule);
+  // Whoever waits lies around it, and is needed next.
+#pragma GCC unroll 6
+  for (std::uintptr_t line = 0; line < 6; ++line)
+    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(first) + 64 * line - 192));
   if (first->chain_ == nullptr && first->after_ == first) {
     if (first->key_ - granule < kGranule) wake_if_satisfied(first);
     return;

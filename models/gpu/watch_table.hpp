@@ -82,7 +82,7 @@ class WatchTable {
   std::uint32_t& page_count(std::uintptr_t address);
   /// The granules of a cache line have neighbouring buckets.
   Waiter*& bucket(std::uintptr_t address) {
-    return buckets_[((address / 64 * kGolden >> 32) + address / kGranule) & mask_];
+    return reinterpret_cast<Waiter**>(buckets_.get())[((address / 64 * kGolden >> 32) + address / kGranule) & mask_];
   }
   Waiter*& first_of(std::uintptr_t key);
   void grow();
@@ -93,7 +93,7 @@ class WatchTable {
   bool wake_if_satisfied(Waiter* waiter);
 
   std::size_t mask_ = 1023;
-  std::vector<Waiter*> buckets_ = std::vector<Waiter*>(mask_ + 1);
+  std::shared_ptr<std::byte> buckets_;
   std::size_t rings_ = 0;
   /// Rings by page, modulo the table's size, so that payload passes in one look.
   std::shared_ptr<std::byte> page_counts_;

@@ -19,6 +19,12 @@ constexpr std::uint64_t kScatter = kGolden;
 constexpr std::uint64_t kGather = 0xf1de83e19937733d;
 static_assert(kScatter * kGather == 1);
 
+/// Beyond 2 KiB, memcpy may use `rep movsb`, which fetches a cold destination line by line.
+void copy_to_cold(std::byte* to, const std::byte* from, std::size_t bytes) {
+  for (std::size_t done = 0; done < bytes; done += 2 * kKiB)
+    std::memcpy(to + done, from + done, std::min<std::size_t>(bytes - done, 2 * kKiB));
+}
+
 }  // namespace
 
 BusMemory::BusMemory(Context& context, WatchTable& watches, pcie::Endpoint& endpoint,
@@ -49,6 +55,13 @@ std::shared_ptr<std::byte> BusMemory::allocate(std::uint64_t bytes) {
                            [&](const Allocation& one) { return one.start < start; }),
       {start, bytes, memory, allocated_++});
   return memory;
+}
+
+void BusMemory::expect_dense_use(std::uint64_t bytes) const {
+  for (const Allocation& one : allocations_) {
+    if (const auto memory = one.alive.lock(); memory != nullptr && one.bytes <= bytes)
+      gpu::expect_dense_use(memory.get(), one.bytes);
+  }
 }
 
 const BusMemory::Allocation* BusMemory::find(const void* pointer) const {
@@ -147,7 +160,7 @@ bool BusMemory::write(const pcie::Endpoint& requester, BusAddress address,
                 [&](std::byte* memory, std::size_t at, std::size_t bytes) {
                   if (Probe* probe = context_.deep_probe())
                     probe->dma_write(requester.name(), memory, data.subspan(at, bytes));
-                  std::memcpy(memory, &data[at], bytes);
+                  copy_to_cold(memory, &data[at], bytes);
                   watches_.written(memory, bytes);
                 });
 }

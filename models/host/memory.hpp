@@ -31,6 +31,8 @@ class BusMemory : private pcie::Target {
   }
   /// An address for Transfer::timing_only that stands for a place which it holds.
   [[nodiscard]] BusAddress nominal_address(const void* pointer) const;
+  /// Trades memory for speed in the allocations of up to `bytes`.
+  void expect_dense_use(std::uint64_t bytes) const;
   /// Throws InputError beyond the aperture.
   nvme::DmaMapping map(const gpu::Memory& memory);
 

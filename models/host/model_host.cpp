@@ -77,7 +77,14 @@ void ModelHost::signal(std::uint64_t* word, std::uint64_t value, gpu::Location l
 }
 
 void ModelHost::launch(const gpu::Kernel& kernel, gpu::Grid grid, const void* arguments) {
-  devices_[selected_].processor->launch(kernel, grid, arguments);
+  const Device& device = devices_[selected_];
+  device.processor->launch(kernel, grid, arguments);
+  // What is this small beside the threads' own stacks, they are likely to use all over.
+  const ProcessorConfig& config = device.processor->config();
+  const std::uint64_t resident =
+      std::min(grid.blocks.count() * grid.threads.count(),
+               std::uint64_t{config.multiprocessors} * config.threads_per_multiprocessor);
+  device.memory->expect_dense_use(resident * kKiB);
 }
 
 Nanoseconds ModelHost::now() {

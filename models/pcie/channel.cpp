@@ -1,6 +1,7 @@
 #include "models/pcie/channel.hpp"
 
 #include <cmath>
+#include <cstring>
 
 #include "models/pcie/fabric.hpp"
 #include "models/pcie/iommu.hpp"
@@ -13,7 +14,11 @@ Channel::Channel(Context& context, Rate rate, Time latency, std::uint32_t credit
       latency_(latency),
       full_rate_(rate),
       buffer_bytes_(credits) {
-  for (Credits& kind : credits_) kind.free = credits;
+  for (Credits& kind : credits_) {
+    kind.free = credits;
+    kind.room.resize(1);
+    kind.first = kind.end = kind.room.data() + 1;
+  }
 }
 
 void Channel::damage_bits(double error_rate, Time replay, Random random) {
@@ -98,33 +103,34 @@ inline bool Channel::has_credits(const Train& train, Time& retry) {
 [[gnu::noinline]] void Channel::count_returns(Credits& credits, Time& retry) {
   const Time now = events_.now();
   std::uint32_t free = credits.free;
-  std::uint32_t kept = 0;
-  for (const Credits::Return& one : std::span(credits.returns).first(credits.pending)) {
-    if (one.time <= now) {
-      free += one.bytes;
-    } else {
-      retry = std::min(retry, one.time);
-      credits.returns[kept++] = one;
-    }
-  }
+  Credits::Return* first = credits.first;
+  for (; first != credits.end && first->time <= now; ++first) free += first->bytes;
+  if (first != credits.end) retry = std::min(retry, first->time);
   credits.free = free;
-  credits.pending = kept;
+  credits.first = first;
 }
 
 /// The list stays short enough for the cache, since it grows only while little of it is due.
 [[gnu::noinline]] void Channel::make_room(Credits& credits) {
   Time unused = kNever;
   count_returns(credits, unused);
-  credits.returns.resize(std::max<std::size_t>(credits.returns.size(), 2 * credits.pending + 32));
+  const std::size_t pending = credits.end - credits.first;
+  std::memmove(credits.room.data() + 1, credits.first, pending * sizeof(Credits::Return));
+  credits.room.resize(std::max(credits.room.size(), 2 * pending + 32));
+  credits.first = credits.room.data() + 1;
+  credits.end = credits.first + pending;
 }
 
 void Channel::return_credits(const Train& train, Time time) {
   if (scheduler_ != nullptr) [[unlikely]]
     return scheduler_->return_credits(train.kind, train.wire_bytes, time);
   Credits& credits = credits_for(train);
-  if (credits.pending == credits.returns.size()) [[unlikely]]
+  if (credits.end == std::to_address(credits.room.end())) [[unlikely]]
     make_room(credits);
-  credits.returns[credits.pending++] = {time, train.wire_bytes};
+  Credits::Return* place = credits.end++;
+  for (; place[-1].time > time; --place) place[0] = place[-1];
+  place->time = time;
+  place->bytes = train.wire_bytes;
   if (starved_.holds()) wake_at(time);
 }
 
@@ -143,22 +149,41 @@ inline Line<Train>* Channel::next_of(Input& input, Time& retry) {
   return best;
 }
 
+/// The line is null when no train can go.
+inline std::pair<Channel::Input*, Line<Train>*> Channel::choose(Time& retry) {
+  // Mostly the input whose turn it is can send, and finding that one takes no branches.
+  Input* best = nullptr;
+  std::uint64_t least = ~std::uint64_t{0};
+  for (Input& input : inputs_) {
+    const std::uint64_t turn = input.turn | -std::uint64_t{input.waiting == 0};
+    best = turn < least ? &input : best;
+    least = std::min(turn, least);
+  }
+  Line<Train>* line = next_of(*best, retry);
+  if (line != nullptr || best->waiting == waiting_) return {best, line};
+  for (Input& input : inputs_) {
+    if (input.waiting == 0 || (line != nullptr && best->turn <= input.turn)) continue;
+    if (Line<Train>* ready = next_of(input, retry)) std::tie(best, line) = std::pair(&input, ready);
+  }
+  return {best, line};
+}
+
+/// Some train waits.
 [[gnu::noinline]] void Channel::serve() {
   if (wire_.free_at() <= events_.now()) {
-    Input* best = nullptr;
-    Line<Train>* line = nullptr;
     Time retry = kNever;
-    for (Input& input : inputs_) {
-      if (input.waiting == 0 || (best != nullptr && best->turn <= input.turn)) continue;
-      if (Line<Train>* ready = next_of(input, retry))
-        std::tie(best, line) = std::pair(&input, ready);
-    }
-    starved_.set(events_.now(), best == nullptr);
-    if (best == nullptr) return wake_at(retry);
-    --best->waiting;
+    const auto [input, line] = choose(retry);
+    starved_.set(events_.now(), line == nullptr);
+    if (line == nullptr) return wake_at(retry);
+    --input->waiting;
     --waiting_;
-    take_turn(*best, line->front());
-    send(line->pop());
+    Train& train = line->pop();
+    if (train.next != nullptr) {
+      __builtin_prefetch(train.next);
+      __builtin_prefetch(&train.next->tags);
+    }
+    take_turn(*input, train);
+    send(train);
   }
   if (waiting_ != 0) wake_at(wire_.free_at());
 }

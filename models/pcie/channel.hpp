@@ -34,6 +34,8 @@ struct Branch {
 
 /// Consecutive packets of one transfer, which cost at most one event a hop.
 struct Train {
+  [[nodiscard]] const void* needs_next() const { return transfer; }
+
   Train* next;
   Transfer* transfer;
   Endpoint* to;
@@ -70,6 +72,8 @@ class Channel {
     virtual void return_credits(PacketKind kind, std::uint32_t bytes, Time time) = 0;
   };
 
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
   /// `latency` lasts until the far side can forward a packet.
   Channel(Context& context, Rate rate, Time latency, std::uint32_t credits);
 
@@ -130,8 +134,11 @@ class Channel {
       std::uint32_t bytes;
     };
     std::uint32_t free = 0;
-    std::uint32_t pending = 0;    ///< How many of `returns` are in use.
-    std::vector<Return> returns;  ///< Counted in batches, and when `free` falls short.
+    // Returns in order of time, which are counted in batches and when `free` falls short. Those
+    // before `first` have been. The room begins with one at time zero, which ends a search.
+    Return* first = nullptr;
+    Return* end = nullptr;
+    std::vector<Return> room;
   };
 
   static constexpr std::uint64_t kFirstTrial = 1024;
@@ -145,6 +152,7 @@ class Channel {
   void count_returns(Credits& credits, Time& retry);
   void make_room(Credits& credits);
   Line<Train>* next_of(Input& input, Time& retry);
+  std::pair<Input*, Line<Train>*> choose(Time& retry);
   void serve();
   void take_turn(Input& input, const Train& train);
   /// Notes a train that gets here at `ready`. Returns whether it has its turn and its credits.

@@ -30,8 +30,18 @@ class Drive::Module : public sc_core::sc_module, private DmaPort {
   struct Access : tlm::tlm_generic_payload {
     DmaListener* listener = nullptr;
     std::uint32_t tag = 0;
-    alignas(64) std::array<std::byte, kMaxBytes> data;
+    std::byte* data = nullptr;
   };
+  /// Accesses with room for so many bytes. Thousands of short ones then lie on few pages.
+  struct Shelf {
+    std::uint32_t bytes;
+    Pool<Access> accesses;
+    Arena buffers;
+  };
+
+  Shelf& shelf_for(std::uint32_t bytes) {
+    return shelves_[(bytes > shelves_[0].bytes ? 1 : 0) + (bytes > shelves_[1].bytes ? 1 : 0)];
+  }
 
   void read(const Dma& dma) override {
     prepare(dma, tlm::TLM_READ_COMMAND);
@@ -45,16 +55,19 @@ class Drive::Module : public sc_core::sc_module, private DmaPort {
 
   std::span<std::byte> prepare_write(const Dma& dma) override {
     prepare(dma, tlm::TLM_WRITE_COMMAND);
-    return {prepared_->data.data(), dma.bytes};
+    return {prepared_->data, dma.bytes};
   }
 
   void prepare(const Dma& dma, tlm::tlm_command command) {
-    prepared_ = &accesses_.take();
+    Shelf& shelf = shelf_for(dma.bytes);
+    prepared_ = &shelf.accesses.take();
+    if (prepared_->data == nullptr) [[unlikely]]
+      prepared_->data = static_cast<std::byte*>(shelf.buffers.allocate(shelf.bytes));
     prepared_->listener = dma.listener;
     prepared_->tag = dma.tag;
     prepared_->set_command(command);
     prepared_->set_address(raw(dma.address));
-    prepared_->set_data_ptr(reinterpret_cast<unsigned char*>(prepared_->data.data()));
+    prepared_->set_data_ptr(reinterpret_cast<unsigned char*>(prepared_->data));
     prepared_->set_data_length(dma.bytes);
     prepared_->set_streaming_width(dma.bytes);
     prepared_->set_response_status(tlm::TLM_INCOMPLETE_RESPONSE);
@@ -69,9 +82,9 @@ class Drive::Module : public sc_core::sc_module, private DmaPort {
   tlm::tlm_sync_enum dma_ended(tlm::tlm_generic_payload& payload, tlm::tlm_phase& /*phase*/,
                                sc_core::sc_time& /*delay*/) {
     auto& access = static_cast<Access&>(payload);
-    access.listener->dma_done(access.tag, {access.data.data(), access.get_data_length()},
+    access.listener->dma_done(access.tag, {access.data, access.get_data_length()},
                               access.is_write() || access.is_response_ok());
-    accesses_.give_back(access);
+    shelf_for(access.get_data_length()).accesses.give_back(access);
     return tlm::TLM_COMPLETED;
   }
 
@@ -114,7 +127,7 @@ class Drive::Module : public sc_core::sc_module, private DmaPort {
   bool relaxed_;
   tlm_utils::simple_initiator_socket<Module> dma_{"dma"};
   tlm_utils::simple_target_socket<Module> registers_{"registers"};
-  Pool<Access> accesses_;
+  std::array<Shelf, 3> shelves_{{{64}, {512}, {kMaxBytes}}};
   Access* prepared_ = nullptr;
 };
 
