@@ -6,7 +6,8 @@ peerlane_embed_presets(${CMAKE_CURRENT_BINARY_DIR}/points.cpp point_files
 peerlane_embed_presets(${CMAKE_CURRENT_BINARY_DIR}/shells.cpp completion_scripts
                        ${CMAKE_CURRENT_SOURCE_DIR}/cli/shells *peerlane*)
 
-peerlane_kernels(peerlane_load_kernels SOURCES hil/copy_kernel.cu workload/load_kernel.cu LINT_NATIVE)
+peerlane_kernels(peerlane_load_kernels LINT_NATIVE
+  SOURCES hil/copy_kernel.cu hil/meeting_kernel.cu workload/load_kernel.cu)
 peerlane_kernels(peerlane_hw_kernels SOURCES backends/hw_doorbell.cu)
 
 file(GLOB sources CONFIGURE_DEPENDS

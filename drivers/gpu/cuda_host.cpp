@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "drivers/errors.hpp"
+#include "drivers/gpu/pages.hpp"
 
 namespace peerlane::gpu {
 namespace {
@@ -64,6 +65,20 @@ void check_cuda(int status, const char* doing) {
   throw DeviceError(std::string("the GPU failed while ") + doing + ": " + cause);
 }
 
+std::shared_ptr<std::byte> pin_exactly(std::size_t bytes) {
+  const std::size_t length = greater<std::size_t>(bytes, 1);
+  const std::shared_ptr<std::byte> pages = reserve_pages(length);
+  const cudaError_t status = cudaHostRegister(pages.get(), length, cudaHostRegisterMapped);
+  if (status != cudaSuccess) refuse_allocation(bytes, "pinned host memory", status);
+  std::shared_ptr<std::byte> pinned(pages.get(),
+                                    [pages](std::byte*) { cudaHostUnregister(pages.get()); });
+  void* on_gpu = nullptr;
+  check_cuda(cudaHostGetDevicePointer(&on_gpu, pinned.get(), 0), "pinning memory");
+  if (on_gpu != pinned.get())
+    throw MissingError("this GPU cannot use registered host memory at the host's addresses");
+  return pinned;
+}
+
 CudaHost::CudaHost(int ordinal) {
   require_gpu(ordinal);
   check_cuda(cudaSetDevice(ordinal), "starting");
@@ -73,14 +88,16 @@ CudaHost::CudaHost(int ordinal) {
   multiprocessors_ = properties.multiProcessorCount;
   check_cuda(cudaStreamCreateWithFlags(&kernels_, cudaStreamNonBlocking), "starting");
   check_cuda(cudaStreamCreateWithFlags(&copies_, cudaStreamNonBlocking), "starting");
+  check_cuda(cudaEventCreateWithFlags(&ended_, cudaEventDisableTiming), "starting");
 }
 
 CudaHost::~CudaHost() {
   // Freeing would wait for a kernel that an exception left spinning. A reset ends it.
-  if (cudaStreamQuery(kernels_) == cudaErrorNotReady) {
+  if (cudaEventQuery(ended_) == cudaErrorNotReady) {
     cudaDeviceReset();
     return;
   }
+  cudaEventDestroy(ended_);
   cudaStreamDestroy(kernels_);
   cudaStreamDestroy(copies_);
 }
@@ -135,10 +152,11 @@ void CudaHost::launch(const Kernel& kernel, Grid grid, const void* arguments) {
                        {grid.blocks.x, grid.blocks.y, grid.blocks.z},
                        {grid.threads.x, grid.threads.y, grid.threads.z}, &parameter, 0, kernels_),
       "launching a kernel");
+  check_cuda(cudaEventRecord(ended_, kernels_), "launching a kernel");
 }
 
 bool CudaHost::running() {
-  const cudaError_t status = cudaStreamQuery(kernels_);
+  const cudaError_t status = cudaEventQuery(ended_);
   if (status == cudaErrorNotReady) return true;
   check_cuda(status, "running a kernel");
   return false;

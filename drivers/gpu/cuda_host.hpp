@@ -5,12 +5,18 @@
 
 #include "drivers/gpu/host.hpp"
 
+struct CUevent_st;
 struct CUstream_st;
 
 namespace peerlane::gpu {
 
 /// Throws DeviceError unless `status`, a cudaError_t, is success.
 void check_cuda(int status, const char* doing);
+
+/// Zeroed host memory on a boundary of Memory::kAlignment, of which the GPU is given exactly
+/// `bytes`. A memory checker therefore reports the first byte beyond. Throws InputError without
+/// enough.
+std::shared_ptr<std::byte> pin_exactly(std::size_t bytes);
 
 /// Runs the CUDA build of kernels on a real GPU. It never uses the default stream, and frees
 /// nothing while a kernel runs, so a resident kernel can run beside it.
@@ -39,6 +45,9 @@ class CudaHost : public Host {
   unsigned multiprocessors_ = 0;
   CUstream_st* kernels_ = nullptr;
   CUstream_st* copies_ = nullptr;
+  /// Follows the last launch. Under compute-sanitizer, asking a stream whose kernel has ended waits
+  /// for a resident kernel on another stream. Asking an event does not.
+  CUevent_st* ended_ = nullptr;
   std::vector<std::shared_ptr<std::byte>> allocations_;
 };
 

@@ -46,6 +46,7 @@ struct MachineConfig {
   nvme::ArrayOptions stack;
   nvme::Discipline discipline = nvme::Discipline::shared;
   gpu::Location cpu_buffers = gpu::Location::host;
+  gpu::Location hil_memory = gpu::Location::device;
   models::ChecksConfig checks;
   models::FaultsConfig faults;
   models::KernelConfig kernel;

@@ -143,6 +143,13 @@ const std::vector<TableKind>& table_kinds() {
                             "Whose memory holds the payload on the path cpu."},
                            machine.cpu_buffers, {"gpu", "host"});
        }},
+      {"hil", "How `--backend hil` uses the real GPU.", 0, 0,
+       [](MachineConfig& machine, const std::string&, const std::string&, Parameters& parameters) {
+         parameters.choice({"memory", Provenance::assumed,
+                            "Whose memory holds the kernels' data. With host, no copy kernel runs "
+                            "beside them, which suits profilers and memory checkers."},
+                           machine.hil_memory, {"gpu", "host"});
+       }},
       {"checks", "What the simulator checks, and how it varies the order of threads.", 0, 0,
        add_single<&MachineConfig::checks>},
       {"faults", "When simulated drives misbehave.", 0, 0, add_single<&MachineConfig::faults>},

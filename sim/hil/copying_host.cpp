@@ -1,6 +1,7 @@
 #include "sim/hil/copying_host.hpp"
 
 #include <algorithm>
+#include <cstdio>
 #include <utility>
 
 #include "drivers/errors.hpp"
@@ -9,12 +10,21 @@ namespace peerlane::sim {
 namespace {
 
 constexpr std::chrono::seconds kStartLimit{30};
+constexpr std::chrono::seconds kLaunchLimit{10};
 constexpr std::size_t kWordsApart = gpu::kCacheLine / sizeof(std::uint64_t);
 
 /// Many drives get fewer, so that all stay resident.
 std::uint32_t workers_for(std::uint32_t rings, std::uint32_t lanes) {
   constexpr std::uint32_t kWorkers = 256;
   return lanes == 1 ? 1 : std::clamp(kWorkers / rings, 2U, CopyRing::kMostWorkers);
+}
+
+/// A profiler that was told to pick out one kernel holds its launch until the copy kernel ends.
+void warn_of_held_launch() {
+  std::fputs(
+      "peerlane: a kernel's launch does not return. A profiler may be waiting for the copy kernel, "
+      "which never ends; if so, kill this run and use --set hil.memory=host\n",
+      stderr);
 }
 
 }  // namespace
@@ -29,7 +39,8 @@ CopyingHost::CopyingHost(std::unique_ptr<gpu::Host> own, std::unique_ptr<gpu::Ho
       words_(own_->allocate_array<std::uint64_t>(2 * kWordsApart)),
       arguments_{rings_.as<CopyRing::Shared>(), mirrors_.as<CopyRing::Mirror>(),
                  workers_for(rings, lanes), words_.as<std::uint64_t>(),
-                 words_.as<std::uint64_t>() + kWordsApart} {}
+                 words_.as<std::uint64_t>() + kWordsApart},
+      watch_(kLaunchLimit, warn_of_held_launch) {}
 
 CopyingHost::~CopyingHost() {
   try {
@@ -52,7 +63,7 @@ auto CopyingHost::guarded(Call call) {
 void CopyingHost::start_copying() {
   if (copying_) return;
   own_->signal(words_.as<std::uint64_t>(), 0, gpu::Location::device);
-  copier_->start(grid_, arguments_);
+  watch_.over([&] { copier_->start(grid_, arguments_); });
   copying_ = true;
   started_blocks_ += grid_.blocks.count();
   for (const Nanoseconds start = now(); own_->download(arguments_.resident) < started_blocks_;
@@ -60,7 +71,7 @@ void CopyingHost::start_copying() {
     if (!copier_->running() || now() - start > kStartLimit) {
       throw DeviceError(
           "the copy kernel did not become resident; the GPU may be full, or a profiler may run one "
-          "kernel at a time");
+          "kernel at a time, which needs --set hil.memory=host");
     }
   }
 }
@@ -95,7 +106,7 @@ void CopyingHost::launch(const gpu::Kernel& kernel, gpu::Grid grid, const void* 
       own_->prepare(kernel);
     }
     start_copying();
-    own_->launch(kernel, grid, arguments);
+    watch_.over([&] { own_->launch(kernel, grid, arguments); });
   });
 }
 

@@ -6,6 +6,7 @@
 
 #include "drivers/gpu/host.hpp"
 #include "sim/hil/copy_ring.hpp"
+#include "sim/hil/launch_watch.hpp"
 
 namespace peerlane::sim {
 
@@ -55,6 +56,7 @@ class CopyingHost : public gpu::Host {
   bool copying_ = false;
   std::set<gpu::Entry> prepared_;
   std::atomic<bool> abandoned_ = false;
+  LaunchWatch watch_;
 };
 
 }  // namespace peerlane::sim

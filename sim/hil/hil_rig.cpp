@@ -7,11 +7,14 @@
 
 #include "drivers/errors.hpp"
 #include "drivers/gpu/native_host.hpp"
+#include "drivers/gpu/pages.hpp"
 #include "models/core/units.hpp"
 #include "sim/backends/drive_contents.hpp"
 #include "sim/hil/copying_host.hpp"
+#include "sim/hil/meeting.hpp"
 #include "sim/hil/pace.hpp"
 #include "sim/hil/paced_drive.hpp"
+#include "sim/hil/pinned_host.hpp"
 #include "sim/results/usage.hpp"
 
 #ifdef PEERLANE_HAS_CUDA
@@ -39,8 +42,8 @@ class HilRig : public Rig {
       drives_.emplace_back(PacedDrive::Site{machine_, i, options.seed, *host_, host_->ring(i),
                                             contents_[i], host_->abandoned()});
     }
-    // One core stays for the host program, and on the CPU path more for the kernels.
-    const unsigned others = traits_.cpu ? needs.cores + 2 : 1;
+    // One core stays for the host program, and more for the kernels that run on the CPU.
+    const unsigned others = traits_.cpu ? needs.cores + 2 : in_host_memory() ? 2 : 1;
     const unsigned cores = usable_cores();
     const std::size_t rounds = divide_up(drives_.size(), cores > others ? cores - others : 1);
     const std::size_t threads = divide_up(drives_.size(), rounds);
@@ -100,17 +103,29 @@ class HilRig : public Rig {
     result.set("hil.initiator", initiator_);
     result.set("hil.host_threads", std::uint64_t{threads_.size()});
     result.show("Initiator", initiator_);
+    result.set("hil.memory", std::string(in_host_memory() ? "host" : "gpu"));
     report_pace(pace_, result);
+    if (in_host_memory() && !traits_.cpu) {
+      result.notes.emplace_back(
+          "The kernels' data lay in host memory (hil.memory), so the speed is not the GPU's.");
+    }
   }
 
  private:
+  [[nodiscard]] bool in_host_memory() const { return machine_.hil_memory == gpu::Location::host; }
+
+  /// The copy kernel runs on a CPU thread, so all memory must be the host's.
+  void copy_on_cpu(std::unique_ptr<gpu::Host> own) {
+    host_ = std::make_unique<CopyingHost>(std::move(own), std::make_unique<gpu::NativeHost>(1),
+                                          contents_.size(), 1);
+  }
+
   void open_host(const RigNeeds& needs) {
-    const auto rings = static_cast<std::uint32_t>(contents_.size());
     if (traits_.cpu) {
-      host_ = std::make_unique<CopyingHost>(std::make_unique<gpu::NativeHost>(needs.cores),
-                                            std::make_unique<gpu::NativeHost>(1), rings, 1);
+      std::unique_ptr<gpu::Host> cpu = std::make_unique<gpu::NativeHost>(needs.cores);
+      if (in_host_memory()) cpu = std::make_unique<PinnedHost>(std::move(cpu), gpu::reserve_pages);
       initiator_ = fmt::format("{} CPU thread{}", needs.cores, needs.cores == 1 ? "" : "s");
-      return;
+      return copy_on_cpu(std::move(cpu));
     }
 #ifdef PEERLANE_HAS_CUDA
     auto gpu = std::make_unique<gpu::CudaHost>();
@@ -118,7 +133,16 @@ class HilRig : public Rig {
     traits_.threads_per_request = 2;
     // A multiprocessor has registers for 16 warps of the load's kernel, less the copy kernel's.
     traits_.warps = gpu->multiprocessors() * 14;
-    host_ = std::make_unique<CopyingHost>(std::move(gpu), std::make_unique<gpu::CudaHost>(), rings,
+    if (in_host_memory())
+      return copy_on_cpu(std::make_unique<PinnedHost>(std::move(gpu), gpu::pin_exactly));
+    auto copier = std::make_unique<gpu::CudaHost>();
+    if (!kernels_meet(*gpu, *copier, std::chrono::seconds(2))) {
+      throw MissingError(
+          "the GPU runs one kernel at a time, as it does under a profiler or with "
+          "CUDA_LAUNCH_BLOCKING, so the copy kernel cannot run beside the load; use --set "
+          "hil.memory=host");
+    }
+    host_ = std::make_unique<CopyingHost>(std::move(gpu), std::move(copier), contents_.size(),
                                           gpu::kWarpSize);
 #else
     throw MissingError(

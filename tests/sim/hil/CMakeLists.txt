@@ -1,4 +1,7 @@
-peerlane_test(hil_test SOURCES hil_test.cpp host_port_test.cpp LIBRARIES peerlane_test_support GPU_TESTS OnGpu/*)
+peerlane_test(hil_test
+  SOURCES hil_test.cpp host_port_test.cpp serial_launch_test.cpp tools_test.cpp
+  LIBRARIES peerlane_test_support
+  GPU_TESTS OnGpu*)
 
 if(NOT PEERLANE_SANITIZE)
   # The code that threads share is built again with the sanitizer, and takes the place of its

@@ -144,6 +144,24 @@ TEST_P(Hil, SaysSoWhenNoHostCouldKeepThePace) {
   EXPECT_THAT(result.bottleneck.resource, testing::AnyOf("host threads", "copy kernel"));
 }
 
+TEST_P(Hil, VerifiesLoadsInHostMemory) {
+  for (const char* discipline : {"stack.discipline=shared", "stack.discipline=warp"}) {
+    expect_verified(rig({"hil.memory=host", "ssd.count=2", discipline}),
+                    {.rw = Rw::randrw, .ios = 1000, .depth = 64, .span = kMiB});
+  }
+  expect_verified(rig({"hil.memory=host"}), {.rw = Rw::randrw, .bs = 1001, .ios = 100, .depth = 8});
+}
+
+TEST_P(Hil, EndsInHostMemoryToo) {
+  const Result result =
+      test::bench(test::with_media<test::SilentMedia>(
+                      rig({"hil.memory=host", "stack.timeout=500ms", "stack.resets=0"})),
+                  {.ios = 1000});
+  EXPECT_THAT(result.error, HasSubstr("ssd0 did not complete a command"));
+  test::expect_clean_interrupt({"bench", "--ios", "1e11", "--backend", "hil", "--path", GetParam(),
+                                "--set", "hil.memory=host"});
+}
+
 INSTANTIATE_TEST_SUITE_P(OnCpu, Hil, testing::Values("cpu"));
 INSTANTIATE_TEST_SUITE_P(OnGpu, Hil, testing::Values("gpu"));
 

@@ -6,15 +6,12 @@
 
 #include "tests/support/machine.hpp"
 
-int main(int argc, char** /*argv*/) try {
+namespace {
+
+bool passes(const char* memory) {
   using namespace peerlane;
-  if (argc > 1) {
-    int contested = 0;
-    const std::jthread other([&] { ++contested; });
-    return ++contested;
-  }
-  sim::RunOptions options =
-      test::machine({"ssd.count=2", "stack.queues=2", "stack.queue_depth=8", "stack.timeout=60s"});
+  sim::RunOptions options = test::machine(
+      {"ssd.count=2", "stack.queues=2", "stack.queue_depth=8", "stack.timeout=60s", memory});
   options.backend = "hil";
   options.path = "cpu";
   options.read_back = true;
@@ -27,7 +24,18 @@ int main(int argc, char** /*argv*/) try {
            {.rw = mixed, .bs = 20'001, .ios = 60, .depth = 4, .rate = 1e4, .span = 256 * kKiB}},
           1));
   std::puts(result.error.c_str());
-  return result.passed() && result.total.reads + result.total.writes == 1560 ? 0 : 1;
+  return result.passed() && result.total.reads + result.total.writes == 1560;
+}
+
+}  // namespace
+
+int main(int argc, char** /*argv*/) try {
+  if (argc > 1) {
+    int contested = 0;
+    const std::jthread other([&] { ++contested; });
+    return ++contested;
+  }
+  return passes("hil.memory=gpu") && passes("hil.memory=host") ? 0 : 1;
 } catch (const std::exception& error) {
   std::puts(error.what());
   return 1;
