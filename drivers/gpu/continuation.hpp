@@ -52,7 +52,9 @@ class Continuation {
           "st", "st(1)", "st(2)", "st(3)", "st(4)", "st(5)", "st(6)", "st(7)", "cc", "memory");
   }
 
-  [[nodiscard]] const std::byte* stack_pointer() const { return stack_; }
+  [[nodiscard]] const std::byte* stack_pointer() const {
+    return stack_;
+  }
   /// That of the running side, or near it.
   [[gnu::always_inline]] static const void* own_stack_pointer() {
     const void* pointer = nullptr;
@@ -68,16 +70,20 @@ class Continuation {
 #else
 
   Continuation(std::span<std::byte> stack, Entry entry)
-      : context_(
-            boost::context::detail::make_fcontext(stack.data() + stack.size(), stack.size(), start)),
+      : context_(boost::context::detail::make_fcontext(stack.data() + stack.size(), stack.size(),
+                                                       start)),
         entry_(entry) {}
 
-  void swap() { context_ = boost::context::detail::jump_fcontext(context_, this).fctx; }
+  void swap() {
+    context_ = boost::context::detail::jump_fcontext(context_, this).fctx;
+  }
 
   [[nodiscard]] const std::byte* stack_pointer() const {
     return static_cast<const std::byte*>(context_);
   }
-  static const void* own_stack_pointer() { return __builtin_frame_address(0); }
+  static const void* own_stack_pointer() {
+    return __builtin_frame_address(0);
+  }
 
  private:
   static void start(boost::context::detail::transfer_t from) {

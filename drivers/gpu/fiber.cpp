@@ -31,10 +31,7 @@ std::span<std::byte> StackPool::take() {
 }
 
 Fiber::Fiber(std::span<std::byte> stack, Body body, void* argument)
-    : Continuation(stack, enter),
-      stack_(stack),
-      body_(body),
-      argument_(argument) {
+    : Continuation(stack, enter), stack_(stack), body_(body), argument_(argument) {
   std::memcpy(stack_.data(), &kCanary, sizeof(kCanary));
 #ifdef __SANITIZE_THREAD__
   sanitizer_fiber_ = __tsan_create_fiber(0);

@@ -21,8 +21,8 @@ std::shared_ptr<std::byte> reserve_pages(std::size_t bytes) {
   }
   // With huge pages, a sparsely used table would cost its whole size.
   madvise(start, length, MADV_NOHUGEPAGE);
-  auto* aligned = reinterpret_cast<std::byte*>(
-      align_up(reinterpret_cast<std::uintptr_t>(start), boundary));
+  auto* aligned =
+      reinterpret_cast<std::byte*>(align_up(reinterpret_cast<std::uintptr_t>(start), boundary));
   return {aligned, [=](std::byte*) { munmap(start, length); }};
 }
 

@@ -91,7 +91,8 @@ std::int64_t EventQueue::next_era() const {
 /// Moves the cursor up to `next_beyond_`, before which nothing is due, and files what begins there.
 void EventQueue::bring_closer() {
   cursor_ = next_beyond_ - 1;
-  while (!far_.empty() && slot_of(far_.front()->time) == next_beyond_) file(heap_pop(far_), next_beyond_);
+  while (!far_.empty() && slot_of(far_.front()->time) == next_beyond_)
+    file(heap_pop(far_), next_beyond_);
   if (occupied_eras_ != 0 && next_era() << kEraShift == next_beyond_) {
     const std::int64_t index = next_era() % kEras;
     occupied_eras_ &= ~(std::uint64_t{1} << index);

@@ -357,7 +357,8 @@ std::uint64_t compare_exchange(const Access& access, std::uint64_t expected,
   call.processor.store_register(call.acting(), target, value);
 }
 
-[[gnu::flatten]] Woken wait(const Watch& first, const Watch& second, const Limit& limit, Site site) {
+[[gnu::flatten]] Woken wait(const Watch& first, const Watch& second, const Limit& limit,
+                            Site site) {
   const Call call(site);
   return call.processor.wait(call.acting(), first, second, limit);
 }

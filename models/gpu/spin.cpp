@@ -43,7 +43,7 @@ __attribute__((no_sanitize("address"))) bool Spin::counts_turns(const std::uint6
 }
 
 __attribute__((noinline, no_sanitize("address"))) void Spin::consider(Thread& thread,
-                                                            const std::byte* stack) {
+                                                                      const std::byte* stack) {
   constexpr std::uint32_t kShare = 16;
   const auto* bottom = reinterpret_cast<const std::uint64_t*>(stack);
   const auto* top = reinterpret_cast<const std::uint64_t*>(thread.fiber.stack_top());

@@ -9,7 +9,9 @@ namespace peerlane::models {
 
 using Test = gpu::Watch::Test;
 
-WatchTable::WatchTable() : buckets_(gpu::reserve_pages((mask_ + 1) * sizeof(void*))), page_counts_(gpu::reserve_pages(kPageCounts * sizeof(std::uint32_t))) {}
+WatchTable::WatchTable()
+    : buckets_(gpu::reserve_pages((mask_ + 1) * sizeof(void*))),
+      page_counts_(gpu::reserve_pages(kPageCounts * sizeof(std::uint32_t))) {}
 
 inline std::uintptr_t WatchTable::key_of(const gpu::Watch& watch) {
   const auto address = reinterpret_cast<std::uintptr_t>(watch.word);
@@ -108,7 +110,8 @@ inline bool WatchTable::wake_if_satisfied(Waiter* waiter) {
   // Whoever waits lies around it, and is needed next.
 #pragma GCC unroll 6
   for (std::uintptr_t line = 0; line < 6; ++line)
-    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(first) + 64 * line - 192));
+    __builtin_prefetch(
+        reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(first) + 64 * line - 192));
   if (first->chain_ == nullptr && first->after_ == first) {
     if (first->key_ - granule < kGranule) wake_if_satisfied(first);
     return;

@@ -37,8 +37,8 @@ class WatchTable {
 
    private:
     friend class WatchTable;
-    std::uintptr_t key_ = 0;    ///< Of its ring. Zero when it is not in the table.
-    Waiter* chain_ = nullptr;   ///< The bucket's next ring if it leads its own, or else itself.
+    std::uintptr_t key_ = 0;   ///< Of its ring. Zero when it is not in the table.
+    Waiter* chain_ = nullptr;  ///< The bucket's next ring if it leads its own, or else itself.
     Waiter* before_ = nullptr;
     Waiter* after_ = nullptr;
   };
@@ -82,7 +82,8 @@ class WatchTable {
   std::uint32_t& page_count(std::uintptr_t address);
   /// The granules of a cache line have neighbouring buckets.
   Waiter*& bucket(std::uintptr_t address) {
-    return reinterpret_cast<Waiter**>(buckets_.get())[((address / 64 * kGolden >> 32) + address / kGranule) & mask_];
+    return reinterpret_cast<Waiter**>(
+        buckets_.get())[((address / 64 * kGolden >> 32) + address / kGranule) & mask_];
   }
   Waiter*& first_of(std::uintptr_t key);
   void grow();

@@ -52,8 +52,8 @@ inline Endpoint& Endpoint::admit(const Transfer& transfer, Endpoint& to) {
 
 [[gnu::noinline]] Endpoint& Endpoint::refuse(const Transfer& transfer, const Endpoint& to) {
   context_.violation("pcie.peer_unsupported",
-                             name_ + (transfer.write ? " wrote to " : " read from ") + to.name_ +
-                                 " through a root complex that does not pass that on");
+                     name_ + (transfer.write ? " wrote to " : " read from ") + to.name_ +
+                         " through a root complex that does not pass that on");
   return fabric_.host();
 }
 

@@ -92,9 +92,9 @@ std::size_t Fabric::add_node(Node node, const LinkConfig& link) {
   }
   if (const Node& parent = nodes_[added.parent]; parent.is_root) {
     if (parent.iommu != nullptr) added.up->translate_by(*parent.iommu);
-    added.peer = &add_channel(
-        root_.peer_bandwidth, root_.peer_latency,
-        config_.credits + round_trip_bytes(root_.peer_bandwidth, root_.peer_latency));
+    added.peer =
+        &add_channel(root_.peer_bandwidth, root_.peer_latency,
+                     config_.credits + round_trip_bytes(root_.peer_bandwidth, root_.peer_latency));
     added.peer->add_input();
     add_meters(parent.name, "peer path from " + name, *added.peer);
   }
