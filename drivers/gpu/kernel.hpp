@@ -35,6 +35,16 @@ Kernel kernel_taking() {
   return kernel;
 }
 
+/// A kernel's parameter, or a thread's copy of something that nobody changes. A GPU keeps the copy
+/// in constant memory or registers. On a CPU it is a reference, which keeps a fiber's stack short.
+#ifdef __CUDACC__
+template <class T>
+using ReadOnly = const T;
+#else
+template <class T>
+using ReadOnly = const T&;
+#endif
+
 }  // namespace peerlane::gpu
 
 #ifdef __CUDACC__

@@ -46,6 +46,13 @@ Event* heap_pop(std::vector<Event*>& heap) {
   }
 }
 
+[[gnu::noinline]] void EventQueue::sort_and_fetch() {
+  std::sort(sorted_.begin(), sorted_.end(),
+            [](const Sorted& a, const Sorted& b) { return a.key > b.key; });
+  for (std::size_t i = 1; i <= std::min(sorted_.size(), kFetchLead + 1); ++i)
+    fetch_ahead(*sorted_[sorted_.size() - i].event);
+}
+
 [[gnu::noinline]] void EventQueue::push_near(Event* event) {
   if (first_ == nullptr) {
     first_ = event;
@@ -56,11 +63,19 @@ Event* heap_pop(std::vector<Event*>& heap) {
 }
 
 [[gnu::noinline]] EventQueue::Event* EventQueue::pop_near() {
+  // A launch makes many events due at once.
+  if (late_.size() > 64 + sorted_.size()) [[unlikely]] {
+    for (Event* event : late_) sorted_.push_back({order_of(event), event});
+    late_.clear();
+    sort_and_fetch();
+  }
   --near_count_;
   if (!late_.empty() && (sorted_.empty() || order_of(late_.front()) < sorted_.back().key))
     return heap_pop(late_);
   Event* event = sorted_.back().event;
   sorted_.pop_back();
+  if (sorted_.size() >= 3 * kFetchLead)
+    __builtin_prefetch(sorted_[sorted_.size() - 3 * kFetchLead].event);
   if (sorted_.size() >= kFetchLead) fetch_ahead(*sorted_[sorted_.size() - kFetchLead].event);
   return event;
 }
@@ -112,10 +127,7 @@ void EventQueue::bring_closer() {
     entry.key = order_of(event);
     entry.event = event;
   }
-  std::sort(sorted_.begin(), sorted_.end(),
-            [](const Sorted& a, const Sorted& b) { return a.key > b.key; });
-  for (std::size_t i = 1; i <= std::min(sorted_.size(), kFetchLead + 1); ++i)
-    fetch_ahead(*sorted_[sorted_.size() - i].event);
+  sort_and_fetch();
   first_ = sorted_.back().event;
   sorted_.pop_back();
   near_count_ = sorted_.size();

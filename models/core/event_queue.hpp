@@ -172,6 +172,7 @@ class EventQueue {
   }
   /// Orders the list that `first_` leads.
   void sort_near();
+  void sort_and_fetch();
 
   /// Finds `first_`, if an event is due by the slot of `limit`.
   void refill(Time limit) {

@@ -68,11 +68,15 @@ Time Processor::fence_time(Scope scope) const {
 void Processor::begin_access(Thread& thread, const Access& access) {
   if (access.order != Order::relaxed && access.order != Order::acquire)
     thread.clock += fence_time(access.scope);
+  // The host's caches can fill while other events run.
+  __builtin_prefetch(access.word);
+  watches_.prefetch(access.word);
   catch_up(thread);
 }
 
 std::uint64_t Processor::load(Thread& thread, const Access& access) {
   if (thread.unmetered != 0) return read_word(access.word, access.size);
+  __builtin_prefetch(access.word);
   catch_up(thread);
   thread.clock += load_time(access.word, access.scope);
   if (thread.inspector != nullptr) thread.inspector->atomic_read(thread, access, thread.place());
@@ -166,6 +170,12 @@ Time Processor::time_to_see(const gpu::Watch& watch) const {
 Woken Processor::wait(Thread& thread, const gpu::Watch& first, const gpu::Watch& second,
                       const gpu::Limit& limit) {
   const bool metered = thread.unmetered == 0;
+  __builtin_prefetch(first.word);
+  watches_.prefetch(first.word);
+  if (second.word != nullptr) {
+    __builtin_prefetch(second.word);
+    watches_.prefetch(second.word);
+  }
   if (metered) catch_up(thread);
   if (limit.cancel != nullptr && *limit.cancel != 0) {
     acquire_seen(thread, cancellation(limit.cancel));

@@ -59,6 +59,11 @@ class WatchTable {
     if (waiter.key_ != 0) unlink(waiter);
   }
 
+  /// Fetches what a write to the word, or a wait for it, will look at.
+  [[gnu::always_inline]] void prefetch(const void* word) {
+    __builtin_prefetch(&bucket(reinterpret_cast<std::uintptr_t>(word)));
+  }
+
   void written(const void* start, std::size_t bytes) {
     const auto address = reinterpret_cast<std::uintptr_t>(start);
     if (address % kGranule + bytes > kGranule) return wake_within(address, bytes);

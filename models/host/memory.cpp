@@ -20,9 +20,10 @@ constexpr std::uint64_t kGather = 0xf1de83e19937733d;
 static_assert(kScatter * kGather == 1);
 
 /// Beyond 2 KiB, memcpy may use `rep movsb`, which fetches a cold destination line by line.
-void copy_to_cold(std::byte* to, const std::byte* from, std::size_t bytes) {
-  for (std::size_t done = 0; done < bytes; done += 2 * kKiB)
-    std::memcpy(to + done, from + done, std::min<std::size_t>(bytes - done, 2 * kKiB));
+[[gnu::noinline]] void copy_to_cold(std::byte* to, const std::byte* from, std::size_t bytes) {
+  const std::size_t half = bytes > 2 * kKiB ? bytes / 2 : 0;
+  if (half != 0) std::memcpy(to, from, half);
+  std::memcpy(to + half, from + half, bytes - half);
 }
 
 }  // namespace

@@ -11,6 +11,13 @@ Status prp_status(bool aligned) {
   return aligned ? Status::success : Status::prp_offset_invalid;
 }
 
+template <class T>
+[[gnu::always_inline]] inline void prefetch(const T& object) {
+#pragma GCC unroll 8
+  for (std::size_t at = 0; at < sizeof(T); at += 64)
+    __builtin_prefetch(reinterpret_cast<const std::byte*>(&object) + at);
+}
+
 }  // namespace
 
 Executor::Executor(Context& context, const std::string& name, const ControllerConfig& config,
@@ -251,6 +258,7 @@ void Executor::after_media(Execution& execution) {
     }
     // The completion follows the data at once. Only the order of posted writes keeps it behind.
     outbound_.line.pop();
+    if (execution.next != nullptr) prefetch(*execution.next);
     end_stage(execution, Stage::transfer, context_.now());
     finish(execution);
   }

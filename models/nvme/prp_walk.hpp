@@ -24,7 +24,7 @@ class PrpWalk {
     skipped_ = raw(command.prp1) % kPage;
     needed_ = divide_up(skipped_ + bytes, kPage);
     pages_.resize(1);
-    pages_[0] = command.prp1;
+    pages_[0] = first_ = command.prp1;
     list_ = command.prp2;
     if (needed_ == 2) pages_.push_back(command.prp2);
     return skipped_ % 4 == 0 &&
@@ -38,6 +38,7 @@ class PrpWalk {
     needed_ = pieces.size();
     pages_.clear();
     for (const Piece& piece : pieces) pages_.push_back(piece.address);
+    if (!pieces.empty()) first_ = pieces.front().address;
   }
 
   [[nodiscard]] bool complete() const { return pages_.size() == needed_; }
@@ -65,7 +66,7 @@ class PrpWalk {
   /// The data from `offset` to the end of its page.
   [[nodiscard]] Piece piece_at(std::uint64_t offset) const {
     const std::uint64_t position = skipped_ + offset;
-    return {pages_[position / kPage],
+    return {position < kPage ? first_ : pages_[position / kPage],
             static_cast<std::uint32_t>(std::min(bytes_ - offset, kPage - position % kPage))};
   }
 
@@ -74,6 +75,7 @@ class PrpWalk {
   static constexpr std::uint64_t kEntry = sizeof(BusAddress);
 
   std::vector<BusAddress> pages_;
+  BusAddress first_{};  ///< The first of them again, a cache miss nearer.
   BusAddress list_{};
   std::uint64_t bytes_ = 0;
   std::uint64_t skipped_ = 0;  ///< Of the first page.

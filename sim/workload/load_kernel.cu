@@ -286,7 +286,7 @@ class Worker {
   }
 
   const LoadArguments& load_;
-  const JobPlan job_;
+  gpu::ReadOnly<JobPlan> job_;
   std::uint32_t job_index_;
   std::uint32_t thread_;
   nvme::Client client_;
@@ -308,7 +308,7 @@ class Worker {
   Nanoseconds end_{};
 };
 
-__global__ void __launch_bounds__(128, 4) run_jobs(const LoadArguments load) {
+__global__ void __launch_bounds__(128, 4) run_jobs(gpu::ReadOnly<LoadArguments> load) {
   const std::uint32_t thread = gpu::thread_index() * load.gpus + load.gpu;
   for (std::uint32_t job = 0; job < load.job_count; ++job) {
     if (thread - load.jobs[job].first_thread < load.jobs[job].threads)
