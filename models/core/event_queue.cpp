@@ -49,6 +49,8 @@ Event* heap_pop(std::vector<Event*>& heap) {
 [[gnu::noinline]] void EventQueue::sort_and_fetch() {
   std::sort(sorted_.begin(), sorted_.end(),
             [](const Sorted& a, const Sorted& b) { return a.key > b.key; });
+  // With few events at a time, what they use is in the caches.
+  if (sorted_.size() < kFetchLead) return;
   for (std::size_t i = 1; i <= std::min(sorted_.size(), kFetchLead + 1); ++i)
     fetch_ahead(*sorted_[sorted_.size() - i].event);
 }

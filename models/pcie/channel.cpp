@@ -37,30 +37,30 @@ void Channel::add_background(std::int64_t bytes_per_second) {
 }
 
 void Channel::launch(Train& train) {
-  if (!book(train, nullptr, events_.now())) return offer(train);
+  if (!book(train, nullptr)) return offer(train);
   send_from(train, events_.now());
 }
 
-inline void Channel::note_feeder(const Channel* feeder, Time ready) {
-  const bool other = std::exchange(feeder_, feeder) != feeder;
-  if (ready < booked_ && other) [[unlikely]] {
-    trial_ = std::min(16 * trial_, kEndlessTrial);
-    booked_ = {};
-  }
-  until_booking_ = other ? trial_ : until_booking_ - (until_booking_ != 0 ? 1 : 0);
+inline void Channel::note_feeder(const Channel* feeder) {
+  if (until_booking_ == kEndless) return;
+  if (std::exchange(feeder_, feeder) != feeder) until_booking_ = ++feeders_ > 2 ? kEndless : kTrial;
+  if (until_booking_ != kEndless && until_booking_ != 0) --until_booking_;
 }
 
-inline bool Channel::book(const Train& train, const Channel* feeder, Time ready) {
-  if (feeder != feeder_ || until_booking_ != 0) [[unlikely]] {
-    note_feeder(feeder, ready);
+inline bool Channel::book(const Train& train, const Channel* feeder) {
+  if (until_booking_ != 0 || feeder != feeder_) {
+    note_feeder(feeder);
     return false;
+  }
+  // Where trains compete further on, those of one instant go in the order of their events.
+  for (const Hop* hop = train.hop + 1; hop->channel != nullptr; ++hop) {
+    if (hop->channel->until_booking_ != 0) return false;
   }
   Time unused = kNever;
   if (waiting_ + expected_ != 0 || !has_credits(train, unused)) return false;
   Input& input = inputs_[train.hop->input];
   input.turn = std::max(input.turn, turn_);
   take_turn(input, train);
-  booked_ = std::max(ready, wire_.free_at());
   return true;
 }
 
@@ -243,14 +243,14 @@ inline Time Channel::ready_for_next(const Train& train, Time end) {
     if (train.hop->branches != nullptr) [[unlikely]]
       return channel->multicast(train, end);
     earliest = channel->ready_for_next(train, end);
-    if (!next->book(train, channel, earliest)) return next->expect(train, earliest);
+    if (!next->book(train, channel)) return next->expect(train, earliest);
     channel = next;
   }
 }
 
 [[gnu::noinline]] void Channel::multicast(Train& train, Time end) {
   const Time ready = ready_for_next(train, end);
-  train.hop->channel->note_feeder(this, ready);
+  train.hop->channel->note_feeder(this);
   train.hop->channel->expect(train, ready);
   for (const Branch* branch = train.hop->branches; branch != nullptr; branch = branch->next) {
     Train& copy = train.to->fabric_.trains_.take() = train;

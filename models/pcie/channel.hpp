@@ -57,10 +57,10 @@ struct Train {
 /// Inputs take turns by packets. Within an input the oldest train goes first. One that lacks
 /// credits is passed by trains of other classes, but a write only by relaxed completions.
 ///
-/// With one feeder and enough credits that comes to a plain queue, whose times are known ahead. A
-/// channel that has long been so books the wire as soon as its feeder sends a train, at no event.
-/// Another feeder ends that. Its trains wait for what is booked, so after one has had to, the
-/// channel needs a run sixteen times as long to begin again.
+/// With one feeder and enough credits that comes to a plain queue, whose times are known ahead.
+/// Where the rest of a route has long been so, a train books its wires as soon as it is sent, at no
+/// event. The feeder may change once, as when the host has set a drive up. After a second change
+/// the channel never books again. A new feeder's trains wait for what was booked before they came.
 class Channel {
  public:
   /// Hardware that takes the place of the queues, the credits and the turns, such as an RTL block.
@@ -84,7 +84,7 @@ class Channel {
     iommu_ = &iommu;
     never_book();
   }
-  void never_book() { until_booking_ = trial_ = kEndlessTrial; }
+  void never_book() { until_booking_ = kEndless; }
   /// Each damaged packet is sent again with those behind it, which takes `replay` in all.
   void damage_bits(double error_rate, Time replay, Random random);
   /// Changes the traffic that is charged by calculation. It gets at most half of the wire.
@@ -141,8 +141,8 @@ class Channel {
     std::vector<Return> room;
   };
 
-  static constexpr std::uint64_t kFirstTrial = 1024;
-  static constexpr std::uint64_t kEndlessTrial = std::uint64_t{1} << 58;
+  static constexpr std::uint64_t kTrial = 1024;  ///< Trains from one feeder before it books.
+  static constexpr std::uint64_t kEndless = ~std::uint64_t{0};
 
   Credits& credits_for(const Train& train) {
     return credits_[static_cast<std::size_t>(train.kind)];
@@ -155,9 +155,9 @@ class Channel {
   std::pair<Input*, Line<Train>*> choose(Time& retry);
   void serve();
   void take_turn(Input& input, const Train& train);
-  /// Notes a train that gets here at `ready`. Returns whether it has its turn and its credits.
-  bool book(const Train& train, const Channel* feeder, Time ready);
-  void note_feeder(const Channel* feeder, Time ready);
+  /// Notes a train that is on its way here. Returns whether it has its turn and its credits.
+  bool book(const Train& train, const Channel* feeder);
+  void note_feeder(const Channel* feeder);
   void expect(Train& train, Time ready);
   void arrive(Train& train);
   /// Carries a train on from here, as far as channels book it.
@@ -172,10 +172,9 @@ class Channel {
   void wake();
 
   EventQueue& events_;
-  const Channel* feeder_ = nullptr;            ///< Of the latest train.
-  std::uint64_t until_booking_ = kFirstTrial;  ///< How many more trains it has to send.
-  Time booked_{};                              ///< When the latest booked train starts.
-  std::uint32_t expected_ = 0;                 ///< Trains whose arrival here is an event to come.
+  const Channel* feeder_ = nullptr;       ///< Of the latest train.
+  std::uint64_t until_booking_ = kTrial;  ///< How many more trains it has to send.
+  std::uint32_t expected_ = 0;            ///< Trains whose arrival here is an event to come.
   std::uint32_t waiting_ = 0;
   Rate rate_;  ///< What the background leaves.
   Time latency_;
@@ -191,7 +190,7 @@ class Channel {
   Rate full_rate_;
   std::array<Credits, 3> credits_;
 
-  std::uint64_t trial_ = kFirstTrial;  ///< Trains from one feeder after which it books.
+  std::uint32_t feeders_ = 0;  ///< So far, counting each again after another.
   std::uint32_t buffer_bytes_;
   std::uint64_t arrivals_ = 0;
   Time wake_at_ = kNever;

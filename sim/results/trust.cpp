@@ -37,9 +37,9 @@ std::set<std::string> limiting_tables(const MachineConfig& machine, const Result
 std::vector<std::string> assumed_parameters(const MachineConfig& machine, const Result& result) {
   // These describe the simulator, set a capacity or a start-up time, or turn a feature on.
   static const std::set<std::string> no_timing{
-      "train",          "stack_size",  "memory",     "bar1",           "cores",
-      "ready_time",     "launch_time", "iommu_page", "memory_latency", "peer_traffic",
-      "max_completion", "initiator",   "persist",    "image",          "device"};
+      "train",       "stack_size", "memory",         "bar1",         "cores",          "ready_time",
+      "launch_time", "iommu_page", "memory_latency", "peer_traffic", "max_completion", "initiator",
+      "persist",     "image",      "device",         "book_ahead"};
   const std::set<std::string> tables = limiting_tables(machine, result);
   std::vector<std::string> names;
   for (const Value& value : machine.values) {

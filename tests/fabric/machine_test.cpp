@@ -72,6 +72,19 @@ TEST(Trains, AgreeWithSinglePackets) {
   }
 }
 
+TEST(Trains, KeepTheirTimesAndTheRulesWhenBookedAhead) {
+  for (const std::string load :
+       {"--system 980pro --depth 64 --ios 4k",
+        "--rw randrw --bs 16k --depth 8 --ios 2k --set pcie.credits=12k"}) {
+    const Document evented = result_of("bench " + load + " --set pcie.book_ahead=false");
+    for (const char* checks : {"", " --set checks.level=ordering"}) {
+      const Document booked = result_of("bench " + load + checks);
+      for (const char* field : {"iops", "latency_us.read.mean"})
+        EXPECT_EQ(booked.number(field), evented.number(field)) << load << checks;
+    }
+  }
+}
+
 TEST(Gpus, ShareDrivesOverTheirOwnLinks) {
   const std::string load =
       "bench --system bam --ssds 4 --queues 6 --set gpu.lanes=2 --depth 256 --ios 4k";

@@ -265,6 +265,64 @@ TEST(Fabric, ReplaysAndPollsCostTimeAndNoData) {
   EXPECT_GT(time(0, 300'000'000), 1.2 * time(0, 0));
 }
 
+/// Counts the events.
+std::uint64_t run_counted(Tree& tree) {
+  std::uint64_t events = 0;
+  while (!tree.context.events.run(kNever, 1)) ++events;
+  return events;
+}
+
+TEST(Fabric, BookingAheadSavesEventsAndMovesNoTime) {
+  std::array<std::uint64_t, 2> events{};
+  for (std::uint64_t seed = 0; seed < 12; ++seed) {
+    std::array<std::vector<Time>, 2> times;
+    for (const bool books : {false, true}) {
+      Random random(seed);
+      const auto link = [&](const char* parent) {
+        return LinkConfig{parent, static_cast<std::uint32_t>(3 + random.below(3)),
+                          2U << random.below(4)};
+      };
+      Tree tree({.credits = 9 * kKiB << random.below(4), .book_ahead = books});
+      tree.fabric.add_switch("s", {.link = link("root")});
+      Device& from = tree.add(link("s"));
+      const Device& to = tree.add(link(seed % 2 == 0 ? "s" : "root"));
+      for (std::uint64_t left = 1 + random.below(5); left != 0; --left)
+        tree.start(from, to.base, random.below(2) == 0, 1 + random.below(6000), 3000);
+      events[books ? 1 : 0] += run_counted(tree);
+      for (const Flow& flow : tree.flows) times[books ? 1 : 0].push_back(flow.waited);
+    }
+    EXPECT_EQ(times[0], times[1]) << seed;
+  }
+  EXPECT_LT(events[1], events[0] * 3 / 4);
+}
+
+TEST(Fabric, ARareSenderWaitsOnlyOnceForWhatAnotherHasBooked) {
+  const auto latencies = [](bool books) {
+    Tree tree({.book_ahead = books});
+    tree.fabric.add_switch("s", {});
+    Device& heavy = tree.add({"s", 4, 4});
+    Device& rare = tree.add({"s", 4, 4});
+    const Device& to = tree.add({"s"});
+    for (int i = 0; i < 4; ++i) tree.start(heavy, to.base, true, 4096, 50'000);
+    std::vector<Time> waits;
+    for (Time time = 1ms; time < 100ms; time += 1ms) {
+      tree.context.events.run(time);
+      const Flow& flow = tree.start(rare, to.base, true, 64);
+      tree.context.events.run(time + 100us);
+      waits.push_back(flow.waited);
+    }
+    return waits;
+  };
+  const std::vector<Time> exact = latencies(false);
+  const std::vector<Time> booked = latencies(true);
+  int late = 0;
+  for (std::size_t i = 0; i < exact.size(); ++i) {
+    EXPECT_LT(booked[i], exact[i] + 5us);
+    late += booked[i] != exact[i] ? 1 : 0;
+  }
+  EXPECT_EQ(late, 1);
+}
+
 TEST(Fabric, MulticastCrossesEachLinkOnce) {
   Tree tree;
   tree.fabric.add_switch("s", {});
