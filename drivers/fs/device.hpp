@@ -1,6 +1,7 @@
 #pragma once
 
 #include "drivers/fs/layout.hpp"
+#include "drivers/gpu/copy.hpp"
 #include "drivers/gpu/work.hpp"
 #include "drivers/nvme/client.hpp"
 #include "drivers/pmem/pmem.hpp"
@@ -8,32 +9,10 @@
 namespace peerlane::fs {
 inline namespace PEERLANE_BUILD {
 
+using gpu::copy_bytes;
 using gpu::Order;
 using gpu::Scope;
 using gpu::Update;
-
-/// Copies any range, in the widest steps that its alignment allows. Null is a source of zeros.
-PEERLANE_OUTLINED inline void copy_bytes(std::byte* to, const std::byte* from,
-                                         std::uint64_t bytes) {
-#ifdef __CUDACC__
-  // The GPU's own memcpy moves single bytes, and waits for each.
-  struct Batch {
-    std::array<WordPair, 8> pairs;
-  };
-  std::uint64_t at = 0;
-  if ((reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from)) % 16 == 0) {
-    for (; at + sizeof(Batch) <= bytes; at += sizeof(Batch)) {
-      const Batch batch = from == nullptr ? Batch{} : *reinterpret_cast<const Batch*>(from + at);
-      *reinterpret_cast<Batch*>(to + at) = batch;
-    }
-    for (; from != nullptr && at + sizeof(WordPair) <= bytes; at += sizeof(WordPair))
-      *reinterpret_cast<WordPair*>(to + at) = *reinterpret_cast<const WordPair*>(from + at);
-  }
-  for (; at < bytes; ++at) to[at] = from == nullptr ? std::byte{} : from[at];
-#else
-  if (bytes != 0) from == nullptr ? std::memset(to, 0, bytes) : std::memcpy(to, from, bytes);
-#endif
-}
 
 PEERLANE_DEVICE inline bool move_on_drives(const nvme::Volume& drives, std::uint32_t index,
                                            Transfer transfer, std::uint32_t block,

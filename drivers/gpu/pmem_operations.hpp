@@ -1,6 +1,7 @@
 #pragma once
 
-// How each build moves bytes to and from persistent memory. pmem.hpp is the interface.
+// How each build moves bytes to and from persistent memory. Kernels use these through
+// drivers/pmem/pmem.hpp.
 
 #include <cstring>
 
@@ -108,13 +109,13 @@ inline void write(const Region& region, std::uint64_t offset, const std::byte* f
 #endif
 }
 
-inline void persist([[maybe_unused]] const Region& region) {
 #if defined(PEERLANE_BUILD_NATIVE)
+inline void persist(const Region& /*region*/) {
   drain_writes();
-#else
-  hooks::persist(region);
-#endif
 }
+#else
+using hooks::persist;
+#endif
 
 #endif
 
