@@ -251,14 +251,4 @@ PowerReport PowerLoss::check(const RecoveryCheck& recovers, const PowerOptions& 
   return report;
 }
 
-void PowerReport::add_to(Result& result) const {
-  result.set("power_loss.points", points);
-  result.set("power_loss.states", states);
-  result.set("power_loss.exhaustive", exhaustive);
-  result.show("Power loss",
-              fmt::format("{} states at {} points, {}", models::format_count(states),
-                          models::format_count(points), exhaustive ? "which is all" : "a sample"));
-  result.checks.violations.insert(result.checks.violations.end(), failures.begin(), failures.end());
-}
-
 }  // namespace peerlane::sim

@@ -61,9 +61,6 @@ struct PowerOptions {
 };
 
 struct PowerReport {
-  /// Adds the counts as `power_loss`, and the failures as violations.
-  void add_to(Result& result) const;
-
   std::uint64_t points = 0;  ///< At which the power failed.
   std::uint64_t states = 0;
   bool exhaustive = true;
