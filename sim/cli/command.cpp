@@ -62,7 +62,7 @@ int refuse_usage(const CLI::App& program, const CLI::ParseError& error) {
 std::vector<std::string> outputs_of(const CLI::App& command) {
   std::vector<std::string> outputs;
   for (const std::string name : {"--json", "--junit", "--latencies", "--timeline", "--record",
-                                 "--out", "--save", "--machine-file"}) {
+                                 "--out", "-o", "--save", "--machine-file"}) {
     const CLI::Option* option = command.get_option_no_throw(name);
     if (option == nullptr || option->empty() || option->get_expected() == 0) continue;
     // An image may be saved over itself.

@@ -28,10 +28,12 @@ void check_outputs(const std::vector<std::string>& outputs) {
     if (output.empty() || fs::is_character_file(output, ignored)) continue;
     if (!seen.insert(fs::weakly_canonical(fs::absolute(output), ignored)).second)
       throw InputError("two outputs are both " + output + "; expected a file for each");
-    // An option names it once. Any other argument that names it is an input.
+    // An option names it once, also as --option=FILE or -oFILE. Any other argument that names it
+    // is an input.
     const auto names_it = [&](const std::string& word) {
       return fs::equivalent(word, output, ignored) ||
-             fs::equivalent(word.substr(word.find('=') + 1), output, ignored);
+             fs::equivalent(word.substr(word.find('=') + 1), output, ignored) ||
+             (word.starts_with("-o") && fs::equivalent(word.substr(2), output, ignored));
     };
     if (std::count_if(program_arguments().begin(), program_arguments().end(), names_it) > 1)
       throw InputError(output +

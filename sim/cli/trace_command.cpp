@@ -1,5 +1,4 @@
 #include <fmt/core.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <ostream>
@@ -134,19 +133,6 @@ sim::Fields trace_fields(const traces::Summary& summary, const traces::Profile& 
   return fields;
 }
 
-/// Neither output holds all that the original does, so it must not take the original's place.
-void refuse_replacing_trace(const std::string& output, const TraceOptions& trace) {
-  struct stat written {};
-  struct stat given {};
-  if (stat(output.c_str(), &written) != 0 || !S_ISREG(written.st_mode)) return;
-  for (const std::string& path : trace.paths) {
-    if (stat(path.c_str(), &given) == 0 && given.st_dev == written.st_dev &&
-        given.st_ino == written.st_ino) {
-      throw InputError(output + " is the trace itself; expected another file for the output");
-    }
-  }
-}
-
 int print_trace_info(const TraceOptions& options, const std::string& json) {
   const traces::Trace trace(options.paths, options.read);
   const traces::Profile profile(trace);
@@ -187,7 +173,6 @@ int convert_trace(const TraceOptions& options, const ConvertOptions& convert) {
     throw InputError("--output is '" + convert.output +
                      "', but the output is not compressed; leave it out, and pipe to a compressor");
   }
-  refuse_replacing_trace(convert.output, options);
   const traces::Trace trace(options.paths, options.read);
   std::vector<std::string> notes = trace.summary().notes;
 

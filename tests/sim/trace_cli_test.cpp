@@ -78,7 +78,10 @@ TEST(TraceCommand, AFailedConversionLosesNothing) {
     EXPECT_EQ(std::distance(std::filesystem::directory_iterator(scratch.path()), {}), 2);
   };
   expect_refusal(peerlane({"trace", "convert", bad, "-o", good}), "bad:2: the offset");
-  expect_refusal(peerlane({"trace", "convert", good, "-o", good}), "the trace itself");
+  expect_refusal(peerlane({"trace", "convert", good, "-o", good}), "both an input and an output");
+  for (const char* option : {"-o", "--output="})
+    expect_refusal(peerlane({"trace", "convert", good, option + good}),
+                   "both an input and an output");
   expect_refusal(peerlane({"trace", "info", good, "--json", good}), "both an input and an output");
   expect_refusal(peerlane({"trace", "convert", good, "-o", good + ".gz"}), "not compressed");
   expect_refusal(peerlane({"trace", "convert", good, "--target", "x"}), "--to fio");
