@@ -18,7 +18,7 @@ class GpuPort {
  public:
   /// Each index below Handle::clients is used once in a kernel, which ends when all have left.
   PEERLANE_DEVICE GpuPort(const Handle& handle, std::uint32_t index)
-      : handle_(handle), index_(index), ring_(index * handle.window) {}
+      : handle_(handle), index_(index), ring_(index) {}
 
   /// The client's last call.
   PEERLANE_DEVICE void leave() const {

@@ -4,6 +4,7 @@
 // the table. So a block and its checksum change together, whenever the power fails.
 
 #include "drivers/fs/journal.hpp"
+#include "drivers/fs/turn.hpp"
 
 namespace peerlane::fs {
 inline namespace PEERLANE_BUILD {
@@ -191,15 +192,22 @@ class Files {
     }
   }
 
+  /// Moves `count` blocks of a piece, from its block `first` on. The turn covers only the transfer,
+  /// so that other workers keep the volume busy while this one computes checksums.
+  PEERLANE_OUTLINED bool move(Transfer transfer, std::uint32_t at, const Piece& piece,
+                              std::uint32_t first, std::uint32_t count) {
+    const Turn turn(transfer == Transfer::read ? state_.readers : state_.writers);
+    return device_.move(transfer, at, count, *piece.buffer, piece.at(first));
+  }
+
   /// Reads and checks blocks of the scratch map.
   PEERLANE_OUTLINED Error fetch(const Piece& piece, std::uint32_t first, std::uint32_t limit) {
     const ChunkMap& map = scratch_.map;
     for (std::uint32_t end = 0; first < limit; first = end) {
-      end = extent_end(map, first, limit);
+      end = extent_end(map, first, lesser(limit, first + state_.read_blocks));
       const std::uint32_t copy = map[first].at[1] == 0 ? 0 : piece.copy;
-      const bool arrived =
-          map[first].bytes != 0 && device_.move(Transfer::read, map[first].at[copy], end - first,
-                                                *piece.buffer, piece.at(first));
+      const bool arrived = map[first].bytes != 0 &&
+                           move(Transfer::read, map[first].at[copy], piece, first, end - first);
       for (std::uint32_t i = first; i < end; ++i) {
         if (map[i].bytes != 0 &&
             (!arrived || device_.checksum_of(piece.at(i)) != map[i].checksum)) {
@@ -217,14 +225,13 @@ class Files {
   PEERLANE_OUTLINED Error repair(const Piece& piece, std::uint32_t block, std::uint32_t bad) {
     const Placement& placement = scratch_.map[block];
     const auto read_copy = [&](std::uint32_t copy) {
-      if (!device_.move(Transfer::read, placement.at[copy], 1, *piece.buffer, piece.at(block)))
-        return Error::io;
+      if (!move(Transfer::read, placement.at[copy], piece, block, 1)) return Error::io;
       return device_.checksum_of(piece.at(block)) == placement.checksum ? Error::none
                                                                         : Error::corrupt;
     };
     // The first copy may have failed for a neighbour's sake.
     if (read_copy(1 - bad) != Error::none) return read_copy(bad);
-    if (device_.move(Transfer::write, placement.at[bad], 1, *piece.buffer, piece.at(block))) {
+    if (move(Transfer::write, placement.at[bad], piece, block, 1)) {
       device_.settle();
       add(state_.counters.repairs, 1);
     }
@@ -273,9 +280,7 @@ class Files {
       for (std::uint32_t i = first; i < end; ++i)
         fresh[i].checksum = device_.checksum_of(piece.at(i));
       for (const std::uint32_t at : fresh[first].at) {
-        if (at != 0 &&
-            !device_.move(Transfer::write, at, end - first, *piece.buffer, piece.at(first)))
-          return Error::io;
+        if (at != 0 && !move(Transfer::write, at, piece, first, end - first)) return Error::io;
       }
     }
     device_.settle();

@@ -38,6 +38,13 @@ struct Volume {
 /// A fair readers-writer lock, laid out as the NVMe driver's.
 using Lock = nvme::RangeLock;
 
+/// Lets a number of threads in at once, and makes the others wait.
+struct Turnstile {
+  std::uint32_t places;  ///< Zero lets all in, and counts nothing.
+  alignas(gpu::kCacheLine) std::uint64_t arrivals;
+  alignas(gpu::kCacheLine) std::uint64_t departures;
+};
+
 /// What is known of an inode only while it is mounted.
 struct InodeState {
   Lock use;              ///< Shared for a whole transfer; exclusive to truncate or destroy.
@@ -112,6 +119,10 @@ struct State {
   std::uint32_t* freed_groups;
   std::uint32_t* is_dirty;  ///< By block of the table.
   std::uint32_t* dirty_blocks;
+
+  Turnstile readers;  ///< For the workers that move files' blocks from the volume.
+  Turnstile writers;  ///< And to it. The journal's threads pass by, so no commit queues here.
+  std::uint32_t read_blocks;  ///< The most that a worker reads in one turn.
 
   // Locks are taken in this order: names, use, chunk, gate, map.
   alignas(

@@ -48,6 +48,12 @@ class PmemMedium : public Medium {
   Volume volume(std::uint32_t /*threads*/) override {
     return {.kind = Volume::Kind::pmem, .region = mapping_.region()};
   }
+  /// For six Optane DIMMs. More threads evict each other's lines from the DIMMs' buffers before
+  /// those are wholly read or written.
+  [[nodiscard]] Copiers copiers() const override { return {.readers = 256, .writers = 32}; }
+  /// A read has no fixed cost here. In short turns all workers advance together, so the end of a
+  /// transfer leaves few places empty and few checksums to compute.
+  [[nodiscard]] std::uint32_t read_blocks() const override { return 4; }
 
  private:
   pmem::Mapping& mapping_;

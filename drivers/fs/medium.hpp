@@ -2,6 +2,7 @@
 
 #include "drivers/fs/disk.hpp"
 #include "drivers/fs/layout.hpp"
+#include "drivers/fs/server.hpp"
 #include "drivers/nvme/array.hpp"
 
 namespace peerlane::fs {
@@ -17,6 +18,10 @@ class Medium : public Disk {
   virtual Volume volume(std::uint32_t threads) = 0;
   /// Memory of the GPU that blocks can move to and from.
   virtual nvme::Buffer make_buffer(std::uint64_t bytes);
+  /// Beyond these, more workers would slow it down.
+  [[nodiscard]] virtual Copiers copiers() const { return {}; }
+  /// The most blocks that a worker reads before it checks them. At least one.
+  [[nodiscard]] virtual std::uint32_t read_blocks() const { return kChunkBlocks; }
   /// The host's part while a kernel runs.
   virtual void tend() {}
 

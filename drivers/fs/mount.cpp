@@ -48,6 +48,13 @@ Mount::Mount(Medium& medium, const ServiceOptions& options)
               .serials = 3,  // They stay odd, and so are never zero.
               .mark = image.mark()};
   state.volume.block_time = options.block_time;
+  const auto places = [&](std::uint32_t given, std::uint32_t usual) {
+    const std::uint32_t bound = given != 0 ? given : usual;
+    return bound < workers ? bound : 0;
+  };
+  state.readers.places = places(options.copiers.readers, medium.copiers().readers);
+  state.writers.places = places(options.copiers.writers, medium.copiers().writers);
+  state.read_blocks = medium.read_blocks();
   load_table(image, state);
   load_space(image, state);
 

@@ -7,14 +7,21 @@
 
 namespace peerlane::fs {
 
+/// The most workers that move files' blocks from and to the volume at once. Zero sets no bound.
+struct Copiers {
+  std::uint32_t readers = 0;
+  std::uint32_t writers = 0;
+};
+
 struct ServiceOptions {
   std::uint32_t clients = 1;  ///< The most GPU threads that make calls.
   std::uint32_t cpu_clients = 0;
   std::uint32_t window = 8;  ///< The chunks that one client has in flight.
-  std::uint32_t workers = 256;
+  std::uint32_t workers = 512;
   std::uint32_t rings = 16;
   std::uint32_t journal_threads = 64;
   Nanoseconds block_time{};  ///< See Volume::block_time.
+  Copiers copiers;           ///< Where this sets no bound, Medium::copiers does.
 };
 
 /// The host's side of whatever answers clients' calls. What it hands out lasts as long as it does.

@@ -107,6 +107,15 @@ void add_volume_options(Command& command, sim::FileSystemOptions& system) {
                  [&](const std::string& text) {
                    system.workers = count_between(text, 1, sim::kMostFileClients);
                  });
+  command.option("--readers", "N",
+                 "Workers that read from the volume at once (256 on PMem, else all)",
+                 [&](const std::string& text) {
+                   system.copiers.readers = count_between(text, 1, sim::kMostFileClients);
+                 });
+  command.option("--writers", "N", "Workers that write to it at once (32 on PMem, else all)",
+                 [&](const std::string& text) {
+                   system.copiers.writers = count_between(text, 1, sim::kMostFileClients);
+                 });
   command.option("--block-time", "TIME",
                  "A simulated thread's time to checksum or copy 4 KiB (12us)",
                  [&](const std::string& text) {

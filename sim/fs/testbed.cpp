@@ -79,7 +79,8 @@ void explain_bottleneck(Result& result) {
   result.bottleneck = find_bottleneck(result);
   if (result.bottleneck.resource != "requests in flight") return;
   result.bottleneck.explanation = fmt::format(
-      "No part was busy throughout; --threads and --workers bound the calls in flight. The busiest "
+      "No part was busy throughout; --threads, --workers, --readers and --writers bound what is in "
+      "flight. The busiest "
       "part is {}, {:.0f}% busy.",
       result.resources.front().name, 100 * result.bottleneck.utilization);
 }
@@ -95,6 +96,8 @@ void check_options(const RunOptions& options, const FileSystemOptions& system) {
   }
   if (system.volume == "host" && !(system.image.empty() && system.save.empty()))
     throw InputError("--volume host has no image to start from or to save");
+  if (system.volume == "host" && (system.copiers.readers != 0 || system.copiers.writers != 0))
+    throw InputError("--volume host has no workers for --readers or --writers to bound");
   if (system.volume == "pmem" && options.backend != "sim" && !options.machine.pmem.overwrite) {
     throw InputError("this command formats pmem.device; to allow that, --set pmem.overwrite=true");
   }
@@ -123,7 +126,8 @@ void with_file_system(const RunOptions& options, const FileSystemOptions& system
       .clients = needs.clients,
       .cpu_clients = needs.cpu_clients,
       .workers = system.workers,
-      .block_time = options.backend == "sim" ? system.block_time : Nanoseconds{}};
+      .block_time = options.backend == "sim" ? system.block_time : Nanoseconds{},
+      .copiers = system.copiers};
 
   with_array(*rig, result, [&](nvme::Array& array) {
     const auto run_on = [&](fs::Server& server, fs::Mount* mount, fs::Medium* medium) {

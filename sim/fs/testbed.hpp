@@ -16,9 +16,10 @@ struct FileSystemOptions {
   /// With neither `bytes` nor `members`, the load and the drives decide.
   fs::FormatOptions format{.members = 0};
   fs::Layout layout = fs::Layout::striped;
-  std::uint32_t workers = 512;
+  std::uint32_t workers = fs::ServiceOptions{}.workers;
   /// What a thread of a simulated GPU takes to checksum or copy a block.
   Nanoseconds block_time{12'000};
+  fs::Copiers copiers;  ///< Zeros leave it to the volume.
 };
 
 /// What a load asks of its file system.

@@ -67,7 +67,8 @@ fs::ServiceOptions service_of(const Case& given) {
           .window = 1,
           .workers = size("workers"),
           .rings = size("rings"),
-          .journal_threads = size("journal_threads")};
+          .journal_threads = size("journal_threads"),
+          .copiers = {size("copiers"), size("copiers")}};
 }
 
 /// Runs the clients on a fresh volume, and returns what they did.
@@ -133,8 +134,8 @@ void use_allocators(Trial& trial, const Case& given) {
 }
 
 std::vector<Scenario::Size> file_sizes() {
-  return {{"clients", 1, 4}, {"cpu_clients", 0, 1},     {"calls", 4, 24},
-          {"workers", 1, 6}, {"journal_threads", 1, 3}, {"rings", 1, 2}};
+  return {{"clients", 1, 4},         {"cpu_clients", 0, 1}, {"calls", 4, 24}, {"workers", 1, 6},
+          {"journal_threads", 1, 3}, {"rings", 1, 2},       {"copiers", 0, 3}};
 }
 
 }  // namespace

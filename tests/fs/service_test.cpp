@@ -200,12 +200,40 @@ double bench_figure(const sim::Result& result, const std::string& name) {
 
 // Simulated time does not depend on the machine that runs the test.
 TEST(FsInSimulation, LargeFilesReachNineTenthsOfTheRawVolume) {
-  const sim::Result result = sim::bench_files(machine(), {}, {.files = 0});
-  for (const std::string way : {"read", "write"}) {
-    const Document raw =
-        peerlane_json({"bench", "--rw", way, "--bs", "128k", "--depth", "64", "--ios", "1024"});
-    EXPECT_GT(bench_figure(result, "large_" + way + "_bytes_per_second"),
-              0.9 * raw.number("bytes_per_second"));
+  const auto compare = [](const std::string& volume, const std::string& path,
+                          const std::map<std::string, std::string>& best_depths) {
+    const sim::Result result = sim::bench_files(machine(), {.volume = volume}, {.files = 0});
+    for (const auto& [way, depth] : best_depths) {
+      const Document raw =
+          peerlane_json({"bench", "--path", path, "--rw", way, "--bs", "128k", "--depth", depth,
+                         "--ios", way == "read" ? "2240" : "1024"});
+      EXPECT_GT(bench_figure(result, "large_" + way + "_bytes_per_second"),
+                0.9 * raw.number("bytes_per_second"))
+          << way << " on " << volume;
+    }
+  };
+  compare("nvme", "gpu", {{"read", "64"}, {"write", "64"}});
+  // Raw PMem is slower at both lesser and greater depths. Its threads each make as many requests.
+  compare("pmem", "pmem", {{"read", "280"}, {"write", "32"}});
+}
+
+TEST(FsInSimulation, BoundsTheWorkersThatCopy) {
+  const auto rates = [](fs::Copiers copiers) {
+    const sim::Result result =
+        sim::bench_files(machine(), {.volume = "ram", .workers = 16, .copiers = copiers},
+                         {.large_bytes = 8 * kMiB, .files = 0, .threads = 4});
+    return std::pair(bench_figure(result, "large_read_bytes_per_second"),
+                     bench_figure(result, "large_write_bytes_per_second"));
+  };
+  // On a RAM drive each copier moves a block in the block time, and checksums take no place.
+  const double one =
+      fs::kBlock / std::chrono::duration<double>(sim::FileSystemOptions().block_time).count();
+  for (const fs::Copiers copiers : {fs::Copiers{1, 3}, fs::Copiers{4, 1}}) {
+    const auto [read, write] = rates(copiers);
+    EXPECT_LE(read, copiers.readers * one);
+    EXPECT_GT(read, 0.8 * copiers.readers * one);
+    EXPECT_LE(write, copiers.writers * one);
+    EXPECT_GT(write, 0.8 * copiers.writers * one);
   }
 }
 
