@@ -48,7 +48,7 @@ class FileBench {
             {.call = call, .offset = at, .length = lesser(share, bytes - at), .data = at});
       }
       const double rate = static_cast<double>(bytes) / time(script, call == fs::Call::write);
-      result_.set("fs.large_" + name + "_bytes_per_second", rate);
+      record("fs.large_" + name + "_bytes_per_second", rate);
       return models::format_bandwidth(rate);
     };
     visit_arena(bytes, Visit::fill);
@@ -56,7 +56,9 @@ class FileBench {
     visit_arena(bytes, Visit::clear);
     const std::string read = phase(fs::Call::read, "read");
     visit_arena(bytes, Visit::check);
-    result_.show("Large file", fmt::format("written and synced at {}, read at {}", written, read));
+    if (result_.error.empty())
+      result_.show("Large file",
+                   fmt::format("written and synced at {}, read at {}", written, read));
   }
 
   void run_small(std::uint64_t seed) {
@@ -82,7 +84,7 @@ class FileBench {
       }
       const double rate = static_cast<double>(count) /
                           time(script, call == fs::Call::create || call == fs::Call::unlink);
-      result_.set("fs." + name + "_per_second", rate);
+      record("fs." + name + "_per_second", rate);
       return fmt::format("{} {}", models::format_number(rate), name);
     };
     visit_arena(options_.files * bytes, Visit::fill);
@@ -92,10 +94,16 @@ class FileBench {
     visit_arena(options_.files * bytes, Visit::check);
     text += ", " + phase(fs::Call::open, "lookups", kLookups);
     const double lookup = mean_seconds_;
-    result_.set("fs.lookup_us", lookup * 1e6);
+    record("fs.lookup_us", lookup * 1e6);
     text += " and " + phase(fs::Call::unlink, "unlinks", options_.files);
-    result_.show("Small files", fmt::format("{} a second; a look-up takes {}", text,
-                                            models::format_seconds(lookup)));
+    if (result_.error.empty())
+      result_.show("Small files", fmt::format("{} a second; a look-up takes {}", text,
+                                              models::format_seconds(lookup)));
+  }
+
+  /// Calls that fail end early, so after one a rate means nothing.
+  void record(const std::string& name, double value) {
+    if (result_.error.empty()) result_.set(name, value);
   }
 
   /// The seconds that a script takes, with a sync by each client after its last step.

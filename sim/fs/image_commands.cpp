@@ -94,9 +94,11 @@ void put_file(const std::string& image, const std::string& source, std::string p
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> input(
       source == "-" ? stdin : std::fopen(source.c_str(), "rbe"), std::fclose);
   if (!input) refuse();
+  const bool names_folder = path.ends_with('/') || path.ends_with("/.");
+  if (names_folder && source == "-")
+    throw InputError(path + " names a folder; standard input needs a file's name");
   edit_image(image, [&](fs::CpuClient& client) {
-    if (source != "-" &&
-        (path.ends_with('/') || client.open(path.c_str()).kind == fs::Kind::directory))
+    if (source != "-" && (names_folder || client.open(path.c_str()).kind == fs::Kind::directory))
       path = std::filesystem::path(path) / std::filesystem::path(source).filename();
     const std::string doing = fmt::format("put {} at {} in {}", source, path, image);
     for (fs::Name name = fs::Name{path.c_str()}.next(); name.next().bytes != 0;
@@ -140,13 +142,11 @@ void get_file(const std::string& image, const std::string& path, std::string tar
     throw InputError(target + " is the image itself");
 
   OutputFile output(target);
-  const std::string zeros(fs::kChunk, '\0');
   std::uint64_t written = 0;
   const auto sink = [&](std::uint64_t offset, std::span<const std::byte> bytes) {
-    for (; written < offset; written += lesser(zeros.size(), offset - written))
-      output.write(std::string_view(zeros).substr(0, offset - written));
+    output.write_zeros(offset - written);
     output.write({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
-    written += bytes.size();
+    written = offset + bytes.size();
   };
   const fs::Scrub scrub = volume.read(file, sink);
   sink(file.size, {});

@@ -2,7 +2,23 @@
 
 #include <fmt/core.h>
 
+#include "drivers/errors.hpp"
+
 namespace peerlane::sim {
+namespace {
+
+/// Throws if the call failed because the volume does not suit the load.
+void refuse_unsuitable_volume(const Script& script, const FileStep& step, fs::Error error) {
+  if (error == fs::Error::volume_full || error == fs::Error::table_full) {
+    throw InputError(
+        fmt::format("{}; use a smaller load, or a larger --size or --image", fs::describe(error)));
+  }
+  if (error == fs::Error::exists || error == fs::Error::no_mirror)
+    throw InputError(
+        fmt::format("cannot create {}: {}", &script.text[step.path], fs::describe(error)));
+}
+
+}  // namespace
 
 std::uint32_t Script::add_path(const std::string& path) {
   const std::uint32_t at = text.size();
@@ -69,6 +85,7 @@ void tally_steps(const Script& script, const StepOutcomes& outcomes, Nanoseconds
       last = greater(last, outcome.end);
       const bool writes = step.call == fs::Call::write;
       if (!outcome.reply) {
+        refuse_unsuitable_volume(script, step, outcome.reply.error);
         ++tally.totals.sum[Tally::failed];
         result.fail(fmt::format("a call failed: {}", fs::describe(outcome.reply.error)));
       } else if (step.call == fs::Call::sync) {

@@ -61,7 +61,7 @@ class ScriptRunner {
 };
 
 /// Adds a script's calls to a tally, from `clock` on, which it moves to their end. Mismatches and
-/// failures go to the result.
+/// failures go to the result. It throws InputError if the volume was full or refused a new file.
 void tally_steps(const Script& script, const StepOutcomes& outcomes, Nanoseconds& clock,
                  Tally& tally, Result& result);
 

@@ -80,8 +80,7 @@ void explain_bottleneck(Result& result) {
   if (result.bottleneck.resource != "requests in flight") return;
   result.bottleneck.explanation = fmt::format(
       "No part was busy throughout; --threads, --workers, --readers and --writers bound what is in "
-      "flight. The busiest "
-      "part is {}, {:.0f}% busy.",
+      "flight. The busiest part is {}, {:.0f}% busy.",
       result.resources.front().name, 100 * result.bottleneck.utilization);
 }
 
@@ -118,6 +117,9 @@ void with_file_system(const RunOptions& options, const FileSystemOptions& system
                       const FileLoadNeeds& needs, Result& result,
                       const std::function<void(Testbed&)>& use) {
   check_options(options, system);
+  if (!system.image.empty() && (system.format.bytes != 0 || system.format.members != 0))
+    result.notes.emplace_back(
+        "The volume has the size and members of --image, whatever --size and --members say.");
   const std::unique_ptr<Rig> rig =
       open_rig(options, {.writes = system.volume == "nvme", .patterned = false});
   const auto pmem = system.volume == "pmem" ? open_pmem(*rig, options) : nullptr;

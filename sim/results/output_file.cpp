@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
@@ -43,6 +44,19 @@ void OutputFile::refuse() const {
 void OutputFile::write(std::string_view text) {
   if (text.empty()) return;
   if (std::fwrite(text.data(), 1, text.size(), file_) != text.size()) refuse();
+}
+
+void OutputFile::write_zeros(std::uint64_t bytes) {
+  if (bytes == 0) return;
+  if (!temporary_.empty()) {
+    if (fseeko(file_, static_cast<off_t>(bytes), SEEK_CUR) != 0 ||
+        ftruncate(fileno(file_), ftello(file_)) != 0)
+      refuse();
+    return;
+  }
+  const std::string zeros(std::min<std::uint64_t>(bytes, 1 << 16), '\0');
+  for (; bytes != 0; bytes -= std::min(bytes, zeros.size()))
+    write(std::string_view(zeros).substr(0, bytes));
 }
 
 void OutputFile::commit() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <cstdio>
 #include <string>
 #include <string_view>
@@ -18,6 +19,8 @@ class OutputFile {
   ~OutputFile();
 
   void write(std::string_view text);
+  /// In a regular file they become a hole, which takes no room.
+  void write_zeros(std::uint64_t bytes);
   void commit();
 
  private:

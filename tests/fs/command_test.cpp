@@ -101,6 +101,54 @@ TEST_F(FsCommand, LosesNothingWhenFull) {
   EXPECT_EQ(run("fsck").out, report);
 }
 
+TEST_F(FsCommand, ALoadThatDoesNotSuitItsVolumeSavesNothing) {
+  const auto bench = [&](const char* size) {
+    return peerlane({"fs", "bench", "--volume", "ram", "--large", size, "--files", "0", "--image",
+                     image, "--save", image});
+  };
+  const auto expect_unchanged = [&](const char* size, const char* cause) {
+    const std::string before = image_bytes();
+    const Ending ending = bench(size);
+    EXPECT_EQ(ending.code, 2);
+    EXPECT_THAT(ending.err, HasSubstr(cause));
+    EXPECT_TRUE(image_bytes() == before);
+  };
+  expect_unchanged("8M", "the volume is full");
+  EXPECT_EQ(bench("1M").code, 0);
+  expect_unchanged("1M", "cannot create /bench.small: the name is taken");
+}
+
+TEST_F(FsCommand, GivesNoRateForCallsThatFailed) {
+  const Ending ending =
+      peerlane({"fs", "bench", "--large", "8M", "--files", "10", "--set", "faults.power_loss=#30"});
+  EXPECT_EQ(ending.code, 1) << ending.err;
+  EXPECT_THAT(ending.out, HasSubstr("FAILED"));
+  for (const char* line : {"Large file", "Small files"})
+    EXPECT_THAT(ending.out, testing::Not(HasSubstr(line)));
+}
+
+TEST_F(FsCommand, TakesAPathThatNamesAFolderForOne) {
+  EXPECT_EQ(put("/new/.", "text").code, 0);
+  EXPECT_EQ(get("/new/in"), "text");
+  EXPECT_THAT(run("put", {"-", "/other/"}).err, HasSubstr("names a folder"));
+}
+
+TEST_F(FsCommand, GetsHolesAsHoles) {
+  const std::string trace =
+      folder.write("load.csv", "operation,offset,length\nwrite,0,512\nwrite,16777216,512\n");
+  ASSERT_EQ(
+      peerlane({"fs", "replay", trace, "--volume", "ram", "--image", image, "--save", image}).code,
+      0);
+  const std::string copy = folder.path() / "copy";
+  ASSERT_EQ(run("get", {"/0-0", copy}).code, 0);
+  const std::string piped = get("/0-0");
+  EXPECT_EQ(piped.size(), 16 * kMiB + 512);
+  EXPECT_TRUE((std::ostringstream() << std::ifstream(copy).rdbuf()).str() == piped);
+  struct stat status {};
+  ASSERT_EQ(stat(copy.c_str(), &status), 0);
+  EXPECT_LT(status.st_blocks * 512, kMiB);
+}
+
 TEST_F(FsCommand, RefusesANewerFormat) {
   damage(offsetof(fs::Superblock, format), 2);
   expect_refusal("has format 2, which is newer", 2);

@@ -213,7 +213,7 @@ TEST(FsInSimulation, LargeFilesReachNineTenthsOfTheRawVolume) {
     }
   };
   compare("nvme", "gpu", {{"read", "64"}, {"write", "64"}});
-  // Raw PMem is slower at both lesser and greater depths. Its threads each make as many requests.
+  // Raw PMem is slower at both lesser and greater depths.
   compare("pmem", "pmem", {{"read", "280"}, {"write", "32"}});
 }
 
