@@ -24,7 +24,7 @@ BOUNDED = {
     "calibrate": "time",
     "doctor": "batch",
     "fs mkfs d.img": "members files",
-    "fs bench": "threads workers",
+    "fs bench": "threads workers readers writers",
 }
 
 # Each value is in its own range. The machine here has 4 GiB.
