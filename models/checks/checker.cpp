@@ -18,6 +18,7 @@ Checker::Checker(Context& context, const ChecksConfig& checks, const FaultsConfi
       faults_(faults),
       journal_(context.events, checks.inspects()),
       watchdog_(checks.watchdog),
+      links_(std::make_unique<LinkRules>(context)),
       power_(std::make_unique<PowerSupply>()) {
   deep = checks.inspects();
   if (deep) inspector_ = std::make_unique<Inspector>(context, checks, journal_);
@@ -53,9 +54,7 @@ void Checker::plug(BusAddress bar, pcie::Endpoint& endpoint, std::uint32_t lanes
 }
 
 void Checker::watch(pcie::Fabric& fabric) {
-  if (!deep) return;
-  links_ = std::make_unique<LinkRules>(context_);
-  fabric.watch_by(*links_);
+  if (deep) fabric.watch_by(*links_);
 }
 
 Time Checker::power_lost() const {
@@ -140,7 +139,7 @@ void Checker::claimed_durable(Thread& thread, std::uint32_t drive, std::uint64_t
   if (!deep || drive >= monitors_.size()) return;
   if (checks_.profile == ChecksConfig::Profile::strict ||
       monitors_[drive]->site().controller.media().volatile_cache())
-    inspector_->rings().check_durable({thread.order->index, thread.place()}, drive, lba, blocks);
+    inspector_->view().claimed_durable({thread.order->index, thread.place()}, drive, lba, blocks);
 }
 
 void Checker::thread_started(Thread& thread) {
@@ -165,19 +164,7 @@ void Checker::dma_write(const std::string& requester, std::byte* memory,
 
 void Checker::sent(const Packets& packets) {
   journal_.reach("rule.pcie");
-  const auto complain = [&](const char* rule, const std::string& why) {
-    context_.violation(
-        rule, fmt::format("{} sent {} packets for {} bytes at bus address {:#x}, {}",
-                          packets.sender, packets.count, packets.bytes, raw(packets.address), why));
-  };
-  if (packets.bytes > packets.count * packets.limit) {
-    complain(packets.read_request ? "pcie.read_request" : "pcie.payload",
-             fmt::format("and one may have {}", packets.limit));
-  }
-  if (divide_up(raw(packets.address) % (4 * kKiB) + packets.bytes, 4 * kKiB) > packets.count)
-    complain("pcie.boundary", "so one crosses a 4 KiB boundary");
-  if (packets.free_tags > packets.tags)
-    complain("pcie.tags", fmt::format("with more than its {} tags in use", packets.tags));
+  links_->packets(packets);
 }
 
 }  // namespace peerlane::models

@@ -8,43 +8,21 @@
 #include "models/checks/ring_rules.hpp"
 
 namespace peerlane::models {
-namespace {
 
 using nvme::Status;
 
-std::uint32_t ahead(std::uint32_t from, std::uint32_t to, std::uint32_t entries) {
-  return to >= from ? to - from : to + entries - from;
-}
-
-}  // namespace
-
 DriveMonitor::DriveMonitor(const Site& site)
     : site_(site),
-      index_(site.journal.add_drive(site.name)),
-      rule_site_{site.config,
-                 [this](const char* rule, std::uint32_t queue, const Origin& origin,
-                        const std::string& what) { report(rule, queue, &origin, what); }},
-      rules_(make_drive_rules(rule_site_)) {}
-
-void DriveMonitor::report(const char* rule, std::uint32_t queue, const Origin* origin,
-                          const std::string& what) {
-  Violation violation{rule, site_.name + ": " + what};
-  if (site_.context.violations.keeps(rule)) {
-    violation.thread = origin == nullptr ? site_.name : origin->who();
-    if (origin != nullptr) violation.source = origin->place.text();
-    violation.events = site_.journal.recent(index_, queue);
-  }
-  site_.context.report(std::move(violation));
-}
+      view_{site.context, site.journal, site.config, site.journal.add_drive(site.name)} {}
 
 bool DriveMonitor::explain(Violation& violation) const {
   if (rung_at_ != site_.context.now() || !violation.message.starts_with(site_.name + ":"))
     return false;
   const Origin origin =
-      rung_ / 2 < queues_.size() ? queues_[rung_ / 2].ringer[rung_ % 2] : Origin{};
+      rung_ / 2 < view_.queues.size() ? view_.queues[rung_ / 2].ringer[rung_ % 2] : Origin{};
   violation.thread = origin.who();
   violation.source = origin.place.text();
-  violation.events = site_.journal.recent(index_, rung_ / 2);
+  violation.events = site_.journal.recent(view_.index, rung_ / 2);
   return true;
 }
 
@@ -54,14 +32,14 @@ void DriveMonitor::store_issued(Thread& thread, const Origin& origin, std::uint6
   const std::uint32_t doorbell =
       (offset - nvme::reg::kDoorbells) >> (2 + site_.config.doorbell_stride);
   queue_of(doorbell / 2).ringer[doorbell % 2] = origin;
-  site_.journal.doorbell(index_, doorbell / 2, doorbell % 2 != 0, value, origin);
-  if (site_.rings != nullptr) site_.rings->rung(thread, origin, index_, doorbell, value);
+  site_.journal.doorbell(view_.index, doorbell / 2, doorbell % 2 != 0, value, origin);
+  if (site_.rings != nullptr) site_.rings->rung(thread, origin, view_.index, doorbell, value);
 }
 
 std::uint32_t DriveMonitor::register_read(std::uint64_t offset, std::uint32_t value) {
-  if (offset != nvme::reg::kCsts || enabled_) return value;
-  seen_stopped_ = nvme::csts::kRdy.of(value) == 0;
-  if (site_.rings != nullptr) site_.rings->seen_stopped(index_);
+  if (offset < nvme::reg::kDoorbells) view_.register_read(offset, value);
+  if (offset == nvme::reg::kCsts && !view_.enabled && site_.rings != nullptr)
+    site_.rings->seen_stopped(view_.index);
   return value;
 }
 
@@ -71,26 +49,28 @@ bool DriveMonitor::register_write(std::uint64_t offset, std::uint32_t value) {
     site_.journal.reach("rule.doorbell");
     rung_at_ = site_.context.now();
     rung_ = (offset - reg::kDoorbells) >> (2 + site_.config.doorbell_stride);
-    if (rung_ / 2 >= queues_.size()) return true;
-    Queue& queue = queues_[rung_ / 2];
+    view_.rung(rung_, value);
+    if (rung_ / 2 >= view_.queues.size()) return true;
+    Queue& queue = view_.queues[rung_ / 2];
     if (rung_ % 2 == 0 && value < queue.sq_entries) queue.sq_tail = value;
     if (rung_ % 2 != 0 && value < queue.cq_entries &&
-        ahead(queue.cq_head, value, queue.cq_entries) <=
-            ahead(queue.cq_head, queue.cq_tail, queue.cq_entries)) {
+        Queue::ahead(queue.cq_head, value, queue.cq_entries) <=
+            Queue::ahead(queue.cq_head, queue.cq_tail, queue.cq_entries)) {
       queue.cq_head = value;
     }
     return true;
   }
   site_.journal.reach("rule.register");
   rung_at_ = kNever;
+  view_.register_written(offset, value);
   if (offset / 4 >= written_.size()) return true;
   const std::uint32_t before = std::exchange(written_[offset / 4], value);
   if (offset == reg::kCc && nvme::cc::kEn.of(value) != 0 && nvme::cc::kEn.of(before) == 0) {
     const auto address = [&](std::uint32_t at) {
       return BusAddress{std::uint64_t{written_[at / 4 + 1]} << 32 | written_[at / 4]};
     };
-    enabled_ = true;
-    seen_stopped_ = false;
+    view_.started();
+    view_.enabled = true;
     create_cq(0, address(reg::kAcq), nvme::aqa::kAcqs.of(written_[reg::kAqa / 4]) + 1);
     create_sq(0, address(reg::kAsq), nvme::aqa::kAsqs.of(written_[reg::kAqa / 4]) + 1, 0);
   }
@@ -103,7 +83,7 @@ void DriveMonitor::create_sq(std::uint32_t id, BusAddress base, std::uint32_t en
   queue.sq_entries = entries;
   queue.sq_cq = cq;
   queue.sq_tail = queue.sq_head = 0;
-  if (site_.rings != nullptr && id != 0) site_.rings->created(index_, 2 * id, base, entries);
+  if (site_.rings != nullptr && id != 0) site_.rings->created(view_.index, 2 * id, base, entries);
 }
 
 void DriveMonitor::create_cq(std::uint32_t id, BusAddress base, std::uint32_t entries) {
@@ -112,48 +92,43 @@ void DriveMonitor::create_cq(std::uint32_t id, BusAddress base, std::uint32_t en
   queue.cq_entries = entries;
   queue.cq_head = queue.cq_tail = 0;
   queue.cq_phase = true;
-  if (site_.rings != nullptr && id != 0) site_.rings->created(index_, 2 * id + 1, base, entries);
+  if (site_.rings != nullptr && id != 0)
+    site_.rings->created(view_.index, 2 * id + 1, base, entries);
 }
 
 void DriveMonitor::stopped() {
-  if (!enabled_) return;
-  enabled_ = false;
-  queues_.clear();
+  if (!view_.enabled) return;
+  view_.stopped();
+  view_.enabled = false;
+  view_.queues.clear();
   admin_.clear();
-  rules_ = make_drive_rules(rule_site_);
-  site_.journal.stopped(index_);
-  if (site_.rings != nullptr) site_.rings->stopped(index_);
+  site_.journal.stopped(view_.index);
+  if (site_.rings != nullptr) site_.rings->stopped(view_.index);
 }
 
 bool DriveMonitor::admits(nvme::QueueId queue, const nvme::Command& command) {
   const auto id = static_cast<std::uint32_t>(queue);
   const auto cid = static_cast<std::uint32_t>(command.cid);
-  site_.journal.fetched(index_, id, command);
+  site_.journal.fetched(view_.index, id, command);
   site_.journal.reach(id == 0 ? "rule.queue" : "rule.command");
   if (id == 0) admin_.push_back(command);
   Queue& source = queue_of(id);
-  for (const auto& rule : rules_) rule->fetched(id, command, source.ringer[0]);
+  view_.fetched(id, command);
   if (cid >= source.copies.size()) source.copies.resize(cid + 1);
   if (++source.copies[cid] != 1) {
-    report("command.id", id, source.ringer.data(),
-           fmt::format("queue {} has two commands in flight with the id {}", id, cid));
+    view_.report("command.id", id, source.ringer.data(),
+                 fmt::format("queue {} has two commands in flight with the id {}", id, cid));
   }
   return true;
 }
 
-[[gnu::noinline]] void DriveMonitor::report_late(const Dma& dma) {
-  report("dma.after_reset", Journal::kAny, nullptr,
-         fmt::format("it began DMA at bus address {:#x} after it had shown itself stopped",
-                     raw(dma.address)));
-}
-
 void DriveMonitor::read(const Dma& dma) {
-  if (seen_stopped_) report_late(dma);
+  view_.dma_read(dma);
   site_.port.read(dma);
 }
 
 std::span<std::byte> DriveMonitor::prepare_write(const Dma& dma) {
-  if (seen_stopped_) report_late(dma);
+  view_.dma_write(dma);
   writing_.purpose = dma.purpose;
   writing_.address = dma.address;
   return writing_data_ = site_.port.prepare_write(dma);
@@ -165,67 +140,49 @@ void DriveMonitor::send() {
 }
 
 bool DriveMonitor::in_admin_queue(BusAddress address) const {
-  return !queues_.empty() &&
-         raw(address) - raw(queues_[0].cq_base) < queues_[0].cq_entries * sizeof(nvme::Completion);
+  return !view_.queues.empty() && raw(address) - raw(view_.queues[0].cq_base) <
+                                      view_.queues[0].cq_entries * sizeof(nvme::Completion);
 }
 
 void DriveMonitor::posted(const Dma& dma, std::span<const std::byte> data) {
   site_.journal.reach("rule.completion");
   if (data.size() != sizeof(nvme::Completion)) {
-    return report("completion.torn", Journal::kAny, nullptr,
-                  fmt::format("it wrote {} bytes of a completion, so the phase may not show last",
-                              data.size()));
+    return view_.report(
+        "completion.torn", Journal::kAny, nullptr,
+        fmt::format("it wrote {} bytes of a completion, so the phase may not show last",
+                    data.size()));
   }
   nvme::Completion completion;
   std::memcpy(&completion, data.data(), sizeof(completion));
   const auto id = static_cast<std::uint32_t>(completion.sqid);
   const nvme::CommandId cid = nvme::Completion::cid_of(completion.dw3);
-  site_.journal.completed(index_, id, completion.dw3);
+  site_.journal.completed(view_.index, id, completion.dw3);
   Queue& source = queue_of(id);
   const auto index = static_cast<std::size_t>(cid);
   if (index >= source.copies.size() || source.copies[index] == 0) {
-    return report("completion.unknown", id, nullptr,
-                  fmt::format("it completed command {} of queue {}, which is not in flight",
-                              static_cast<unsigned>(cid), id));
+    return view_.report("completion.unknown", id, nullptr,
+                        fmt::format("it completed command {} of queue {}, which is not in flight",
+                                    static_cast<unsigned>(cid), id));
   }
+  view_.completed(completion, dma.address);
   --source.copies[index];
+  advance(completion);
   const Status status = nvme::Completion::status_of(completion.dw3);
-  for (const auto& rule : rules_) rule->completed(completion);
-  check_slot(dma, completion);
   if (id == 0) return follow_admin(cid, status);
-  if (site_.rings != nullptr) site_.rings->completed(index_, id, cid, status);
+  if (site_.rings != nullptr) site_.rings->completed(view_.index, id, cid, status);
 }
 
-void DriveMonitor::check_slot(const Dma& dma, const nvme::Completion& completion) {
+void DriveMonitor::advance(const nvme::Completion& completion) {
   const auto id = static_cast<std::uint32_t>(completion.sqid);
-  Queue& source = queues_[id];
-  Queue& queue = queues_[source.sq_cq];
+  Queue& source = view_.queues[id];
+  Queue& queue = view_.queues[source.sq_cq];
   if (queue.cq_entries == 0 || source.sq_entries == 0) return;
-  const auto complain = [&](const char* rule, const std::string& what) {
-    report(rule, id, nullptr,
-           fmt::format("the completion of command {} of queue {} {}", completion.dw3 & 0xffff, id,
-                       what));
-  };
-  if (dma.address != queue.cq_base + queue.cq_tail * sizeof(completion)) {
-    complain("completion.queue", fmt::format("did not go to slot {} of completion queue {}",
-                                             queue.cq_tail, source.sq_cq));
-  }
-  if (((completion.dw3 & nvme::Completion::kPhase) != 0) != queue.cq_phase)
-    complain("completion.phase", "has the phase of another lap");
-  if (completion.sqhd >= source.sq_entries ||
-      ahead(source.sq_head, completion.sqhd, source.sq_entries) >
-          ahead(source.sq_head, source.sq_tail, source.sq_entries)) {
-    complain("completion.head", fmt::format("gives the head as {}, not from {} to {}",
-                                            completion.sqhd, source.sq_head, source.sq_tail));
-  } else {
-    source.sq_head = completion.sqhd;
-  }
+  if (source.allows_head(completion.sqhd)) source.sq_head = completion.sqhd;
   if (++queue.cq_tail == queue.cq_entries) {
     queue.cq_tail = 0;
     queue.cq_phase = !queue.cq_phase;
     if (id != 0) site_.journal.reach("path.phase_flip");
   }
-  if (queue.cq_tail == queue.cq_head) complain("completion.overflow", "went into a full queue");
 }
 
 void DriveMonitor::follow_admin(nvme::CommandId cid, Status status) {

@@ -26,7 +26,6 @@ Inspector::Inspector(Context& context, const ChecksConfig& config, Journal& jour
       config_(config),
       journal_(journal),
       ordering_(config),
-      rings_(context, config, journal, ordering_, shadow_),
       schedule_(config, context.random("schedule")) {}
 
 void Inspector::allocated(const std::shared_ptr<const void>& memory, std::size_t bytes,
@@ -63,9 +62,9 @@ void Inspector::paused(Thread& thread) {
 
 void Inspector::step(Thread& thread) {
   if (++steps_ > config_.most_steps && !std::exchange(livelocked_, true)) {
-    rings_.report("liveness.livelock", origin_of(thread, Place(thread.site)),
-                  fmt::format("the kernels have not ended after {} operations (checks.most_steps)",
-                              config_.most_steps));
+    view_.report("liveness.livelock", origin_of(thread, Place(thread.site)),
+                 fmt::format("the kernels have not ended after {} operations (checks.most_steps)",
+                             config_.most_steps));
   }
   if (livelocked_ || (config_.halt && context_.violations.count() != 0)) {
     thread.state = Thread::State::synchronising;
@@ -92,9 +91,9 @@ void Inspector::host_wrote(const void* start, std::size_t bytes) {
 void Inspector::check_host_atomic(const Origin& origin, const void* word, bool by_host) {
   const Origin& first = host_words_.try_emplace(word, origin).first->second;
   if ((first.thread == Origin::kHost) == by_host) return;
-  rings_.report("atomic.host", by_host ? first : origin,
-                "this atomic modifies a word of host memory that the CPU writes too, and over PCIe "
-                "it is not atomic against the CPU");
+  view_.report("atomic.host", by_host ? first : origin,
+               "this atomic modifies a word of host memory that the CPU writes too, and over PCIe "
+               "it is not atomic against the CPU");
 }
 
 void Inspector::dma_read(std::uint32_t index, const std::byte* memory, std::span<std::byte> copy) {
@@ -106,7 +105,7 @@ void Inspector::dma_read(std::uint32_t index, const std::byte* memory, std::span
   drive.pushed.raise(data, drive.written.of(data));
   const Shadow::Access read{ordering_.tick(), drive.queues};
   drive.written.raise(read.agent, read.epoch);
-  rings_.reached(memory, copy.size());
+  view_.reached(number_of(memory), number_of(memory + copy.size()));
   Shadow::each_cell(
       *region, memory, copy.size(), [&](Shadow::Cell& cell, std::uint8_t mask, std::byte* first) {
         for (const Shadow::Access& other : cell.accesses) {
@@ -140,7 +139,7 @@ void Inspector::dma_write(std::uint32_t index, std::byte* memory, std::size_t by
                       cell.add(part, [](const Shadow::Access&) { return true; });
                     });
   if (!completion) return;
-  rings_.reached(memory, bytes);
+  view_.reached(number_of(memory), number_of(memory + bytes));
   // A completion follows only the data that went to the same memory.
   Clock carried = drive.carried;
   carried.join(drive.pushed);
@@ -160,9 +159,9 @@ void Inspector::report_race(const Origin& origin, const void* start, bool write,
                                                      : "buffer.unacquired";
   }
   if (!context_.violations.keeps(rule)) return context_.violation(rule, "");
-  rings_.report(rule, origin,
-                fmt::format("nothing orders this {} after the {} by {}", write ? "write" : "read",
-                            other.write ? "write" : "read", rings_.author_of(other)));
+  view_.report(rule, origin,
+               fmt::format("nothing orders this {} after the {} by {}", write ? "write" : "read",
+                           other.write ? "write" : "read", view_.author_of(other)));
 }
 
 void Inspector::show_old_bytes(const Shadow::Cell& cell, std::uint8_t mask, std::byte* first) {
@@ -179,7 +178,7 @@ void Inspector::access(Thread& thread, const void* start, std::size_t bytes, Sha
   const ThreadOrder& order = *thread.order;
   const Origin origin = origin_of(thread, place);
   const std::uint64_t before = context_.violations.count();
-  rings_.touched(origin, start, bytes, now.write, now.atomic);
+  view_.touched({origin, number_of(start), number_of(start) + bytes, now.write, now.atomic});
   now.epoch = order.epoch;
   now.agent = order.agent;
   now.place = shadow_.number_of(place);
@@ -234,7 +233,7 @@ void Inspector::finish_access() {
   if (window == nullptr) return thread->processor.watches().written(stored_.data(), stored_.size());
   const std::uint64_t offset = stored_.data() - window->memory.get();
   if (stored_.size() != 4 || offset % 4 != 0) {
-    return rings_.report(
+    return view_.report(
         "register.access", origin_of(*thread, stored_place_),
         fmt::format("{} bytes were stored at offset {:#x}, and a doorbell takes 4, aligned",
                     stored_.size(), offset));
@@ -293,9 +292,9 @@ void Inspector::satisfied(Thread& thread, const gpu::Watch& watch) {
 
 void Inspector::needs_latest(Thread& thread, const void* word, const Place& place) {
   if (ordering_.follows_last_write(*thread.order, word)) return;
-  rings_.report("memory.stale", origin_of(thread, place),
-                "this needs the latest value of a word, but nothing orders it after the write by " +
-                    ordering_.writer_of(word)->text());
+  view_.report("memory.stale", origin_of(thread, place),
+               "this needs the latest value of a word, but nothing orders it after the write by " +
+                   ordering_.writer_of(word)->text());
 }
 
 std::string Inspector::describe(const gpu::Watch& watch) const {

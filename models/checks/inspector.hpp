@@ -11,6 +11,7 @@ class Inspector {
   Inspector(Context& context, const ChecksConfig& config, Journal& journal);
 
   [[nodiscard]] RingRules& rings() { return rings_; }
+  [[nodiscard]] OrderView& view() { return view_; }
   [[nodiscard]] Ordering& ordering() { return ordering_; }
   [[nodiscard]] Journal& journal() { return journal_; }
   [[nodiscard]] Time kernel_time() const { return kernel_time_; }
@@ -71,7 +72,9 @@ class Inspector {
   Journal& journal_;
   Ordering ordering_;
   Shadow shadow_;
-  RingRules rings_;
+  OrderView view_{context_, config_, journal_, ordering_, shadow_};
+  Rules rules_ = make_rules(view_);
+  RingRules rings_{view_};
   Schedule schedule_;
   std::vector<Thread*> live_;
   Time launched_{};

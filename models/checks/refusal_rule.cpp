@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "models/checks/drive_rule.hpp"
-#include "models/checks/journal.hpp"
+#include "models/checks/drive_view.hpp"
 
 namespace peerlane::models {
 namespace {
@@ -34,26 +33,11 @@ const char* rule_of(Status status, bool admin) {
   }
 }
 
-class RefusalRule : public DriveRule {
+class RefusalRule : public Rule {
  public:
-  explicit RefusalRule(const Site& site) : site_(site) {}
-
-  void fetched(std::uint32_t queue, const nvme::Command& command, const Origin& ringer) override {
-    const auto id = static_cast<std::size_t>(command.cid);
-    if (queue >= flights_.size()) flights_.resize(queue + 1);
-    if (id >= flights_[queue].size()) flights_[queue].resize(id + 1);
-    Flight& flight = flights_[queue][id];
-    flight.ringer = ringer;
-    flight.lba = static_cast<std::uint64_t>(command.slba());
-    flight.blocks = command.blocks();
-    flight.opcode = command.opc;
-  }
-
-  void completed(const nvme::Completion& completion) override {
-    const Status status = nvme::Completion::status_of(completion.dw3);
-    if (status != Status::success)
-      blame(static_cast<std::uint32_t>(completion.sqid), nvme::Completion::cid_of(completion.dw3),
-            status);
+  explicit RefusalRule(DriveView& view) : view_(view) {
+    view.fetched.listen<&RefusalRule::fetched>(*this);
+    view.completed.listen<&RefusalRule::completed>(*this);
   }
 
  private:
@@ -64,6 +48,24 @@ class RefusalRule : public DriveRule {
     std::uint8_t opcode = 0;
   };
 
+  void fetched(std::uint32_t queue, const nvme::Command& command) {
+    const auto id = static_cast<std::size_t>(command.cid);
+    if (queue >= flights_.size()) flights_.resize(queue + 1);
+    if (id >= flights_[queue].size()) flights_[queue].resize(id + 1);
+    Flight& flight = flights_[queue][id];
+    flight.ringer = view_.queues[queue].ringer[0];
+    flight.lba = static_cast<std::uint64_t>(command.slba());
+    flight.blocks = command.blocks();
+    flight.opcode = command.opc;
+  }
+
+  void completed(const nvme::Completion& completion, BusAddress /*address*/) {
+    const Status status = nvme::Completion::status_of(completion.dw3);
+    if (status != Status::success)
+      blame(static_cast<std::uint32_t>(completion.sqid), nvme::Completion::cid_of(completion.dw3),
+            status);
+  }
+
   void blame(std::uint32_t queue, nvme::CommandId cid, Status status) const {
     const char* rule = rule_of(status, queue == 0);
     if (rule == nullptr) return;
@@ -72,25 +74,25 @@ class RefusalRule : public DriveRule {
     const auto opcode = static_cast<nvme::IoOpcode>(flight.opcode);
     if (status == Status::invalid_field &&
         (opcode == nvme::IoOpcode::read || opcode == nvme::IoOpcode::write) &&
-        flight.blocks * site_.config.block_size > site_.config.max_transfer) {
+        flight.blocks * view_.config.block_size > view_.config.max_transfer) {
       rule = "command.length";
-      why = fmt::format("it moves more than {} bytes (MDTS)", site_.config.max_transfer);
+      why = fmt::format("it moves more than {} bytes (MDTS)", view_.config.max_transfer);
     }
-    site_.report(
-        rule, queue, flight.ringer,
+    view_.report(
+        rule, queue, &flight.ringer,
         fmt::format("{} of queue {} was refused: {}",
                     describe_command(queue == 0, flight.opcode, cid, flight.lba, flight.blocks),
                     queue, why));
   }
 
-  const Site& site_;
+  const DriveView& view_;
   std::vector<std::vector<Flight>> flights_;  ///< By queue, then by command id.
 };
 
 }  // namespace
 
-std::unique_ptr<DriveRule> make_refusal_rule(const DriveRule::Site& site) {
-  return std::make_unique<RefusalRule>(site);
+std::unique_ptr<Rule> make_refusal_rule(DriveView& view) {
+  return std::make_unique<RefusalRule>(view);
 }
 
 }  // namespace peerlane::models

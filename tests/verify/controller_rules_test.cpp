@@ -6,6 +6,7 @@
 
 #include "drivers/nvme/registers.hpp"
 #include "models/checks/checker.hpp"
+#include "models/checks/drive_monitor.hpp"
 #include "sim/backends/simulated_machine.hpp"
 
 namespace peerlane {
@@ -98,6 +99,44 @@ TEST_F(FaultyDevice, GoesOnAfterAReset) {
   tap.register_read(nvme::reg::kCsts, 0);
   tap.read({models::Dma::Purpose::payload, kQueue, 512});
   EXPECT_EQ(rules(), "dma.after_reset");
+}
+
+TEST_F(FaultyDevice, MayMoveDataOnceEnabledAgain) {
+  tap.stopped();
+  tap.register_read(nvme::reg::kCsts, 0);
+  tap.register_read(nvme::reg::kCsts, 0);
+  tap.prepare_write({models::Dma::Purpose::payload, kQueue, 16});
+  tap.register_write(nvme::reg::kCc, 0);
+  tap.register_write(nvme::reg::kCc, 1);
+  tap.read({models::Dma::Purpose::payload, kQueue, 512});
+  tap.prepare_write({models::Dma::Purpose::payload, kQueue, 16});
+  EXPECT_EQ(rules(), "dma.after_reset");
+}
+
+/// The rule that docs/architecture.md shows.
+class IdleDoorbellRule : public models::Rule {
+ public:
+  explicit IdleDoorbellRule(models::DriveView& view) : view_(view) {
+    view.rung.listen<&IdleDoorbellRule::rung>(*this);
+  }
+
+ private:
+  void rung(std::uint32_t doorbell, std::uint32_t value) const {
+    const std::uint32_t id = doorbell / 2;
+    if (doorbell % 2 == 0 && id < view_.queues.size() && value == view_.queues[id].sq_tail)
+      view_.report("doorbell.idle", id, &view_.queues[id].ringer[0], "it covers no command");
+  }
+
+  const models::DriveView& view_;
+};
+
+TEST_F(FaultyDevice, ARuleHearsADoorbellBeforeTheQueueMoves) {
+  const IdleDoorbellRule rule(dynamic_cast<models::DriveMonitor&>(tap).view());
+  tap.register_write(nvme::reg::kDoorbells, 0);
+  EXPECT_EQ(rules(), "");
+  tap.register_write(nvme::reg::kDoorbells, 0);
+  ASSERT_EQ(rules(), "doorbell.idle");
+  EXPECT_EQ(context.violations.kept()[0].message, "ssd0: it covers no command");
 }
 
 TEST_F(FaultyDevice, SendsPacketsThatBreakTheLimits) {

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <map>
+
+#include "models/checks/ordering.hpp"
+#include "models/checks/rule.hpp"
+#include "models/checks/shadow.hpp"
+
+namespace peerlane::models {
+
+/// What a rule sees of rings, buffers and happens-before, with `checks.level=ordering`. Doorbell 2q
+/// is that of submission queue q, and 2q + 1 that of completion queue q.
+struct OrderView {
+  struct Ring {
+    std::byte* memory = nullptr;  ///< Null for the admin queue, and for one that does not exist.
+    std::uint32_t entries = 0;
+    std::uint32_t rung = 0;
+    bool stopped = false;  ///< Its last completions may still be on their way.
+    Epoch created = 0;
+  };
+  /// A command from its doorbell to its completion.
+  struct Flight {
+    nvme::Command command;
+    Epoch rung = 0;
+    Epoch seen = 0;                     ///< The ringer is ordered after the completions up to this.
+    std::vector<std::uintptr_t> pages;  ///< Those of this process with its buffers and PRP lists.
+  };
+  struct Drive {
+    std::map<std::uint32_t, Ring> rings;  ///< By doorbell.
+    std::map<std::pair<std::uint32_t, nvme::CommandId>, Flight> flights;
+  };
+  /// One store to a doorbell.
+  struct Ringing {
+    const ThreadOrder& thread;
+    const Origin& origin;
+    std::uint32_t drive;
+    std::uint32_t queue;
+    std::uint32_t doorbell;
+  };
+  /// Memory of this process that a doorbell hands to a drive. It crosses no page.
+  struct Hold {
+    enum class Kind : std::uint8_t { command_slot, completion_slot, source, target };
+    std::uintptr_t start;
+    std::uintptr_t end;
+    Kind kind;
+    std::uint32_t drive;
+    std::uint32_t queue;
+    std::uint32_t id;  ///< The slot, or the command's id.
+  };
+  /// An access to memory by a thread.
+  struct Touch {
+    const Origin& origin;
+    std::uintptr_t start;
+    std::uintptr_t end;
+    bool write;
+    bool atomic;
+  };
+
+  void report(const char* rule, const Origin& origin, std::string message,
+              std::uint32_t drive = Journal::kAny, std::uint32_t queue = Journal::kAny) const {
+    models::report(context, journal, {rule, std::move(message)}, &origin, drive, queue);
+  }
+  /// "thread 3 at file:line" or "ssd0".
+  [[nodiscard]] std::string author_of(const Shadow::Access& access) const {
+    if (!ordering.is_thread(access.agent))
+      return journal.drive_name(Ordering::drive_of(access.agent));
+    return Origin{ordering.thread_of(access.agent), shadow.place(access.place)}.text();
+  }
+
+  Context& context;
+  const ChecksConfig& config;
+  Journal& journal;
+  Ordering& ordering;
+  Shadow& shadow;
+  std::vector<Drive> drives;
+
+  /// A thread issues the store, before that hands anything over.
+  RuleEvent<const Ringing&, const Ring&> rung;
+  RuleEvent<const Hold&> handed_over;
+  RuleEvent<const Touch&> touched;
+  /// A drive has read from the first address up to the second, or written a completion there.
+  RuleEvent<std::uintptr_t, std::uintptr_t> reached;
+  /// With its drive and its queue.
+  RuleEvent<std::uint32_t, std::uint32_t, const Flight&, nvme::Status> completed;
+  /// That drive drops its queues.
+  RuleEvent<std::uint32_t> stopped;
+  /// A thread relies on the completed writes of a drive, from an LBA and for so many blocks, being
+  /// durable. It does not come where `checks.profile` takes that for granted.
+  RuleEvent<const Origin&, std::uint32_t, std::uint64_t, std::uint64_t> claimed_durable;
+};
+
+inline std::uintptr_t number_of(const void* pointer) {
+  return reinterpret_cast<std::uintptr_t>(pointer);
+}
+
+/// An I/O command, as `describe_command` gives it.
+inline std::string words_for(const nvme::Command& command) {
+  return describe_command(false, command.opc, command.cid,
+                          static_cast<std::uint64_t>(command.slba()), command.blocks());
+}
+
+}  // namespace peerlane::models
