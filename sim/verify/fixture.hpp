@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "sim/verify/expectations.hpp"
+#include "sim/verify/test_plan.hpp"
 
 namespace peerlane {
 

@@ -1,4 +1,4 @@
-#include "sim/verify/expectations.hpp"
+#include "sim/verify/test_plan.hpp"
 
 #include <fmt/core.h>
 
