@@ -11,7 +11,7 @@ import re
 import shutil
 from pathlib import Path
 
-from peerlane_reports import pages, runners
+from peerlane_reports import runners
 from peerlane_reports.files import SCHEMA, Document, InputError, field, read_result, write_whole
 from peerlane_reports.runners import Run
 from peerlane_reports.units import METRICS
@@ -129,6 +129,8 @@ class Sweep:
         csv.writer(text).writerows([csv_text(cell) for cell in row] for row in self.table(rows))
         write_whole(self.folder / "sweep.csv", text.getvalue())
         write_whole(self.folder / "sweep.json", json.dumps(document, indent=2) + "\n")
+        from peerlane_reports import pages  # Slow to load, which a refusal need not be.
+
         write_whole(self.folder / "report.html", pages.sweep_page(document))
         self.show(rows)
         print(f"\n{passed} of {len(rows)} runs passed, and {len(rows) - len(left)} were reused.")
