@@ -45,7 +45,11 @@ std::string describe_bench(const BenchOptions& options) {
 Synthetic place_bench(const BenchOptions& options, const Geometry& geometry, std::uint64_t seed) {
   const std::uint64_t room = geometry.capacity - std::min(options.offset, geometry.capacity);
   const std::uint64_t span = options.span != 0 ? options.span : room;
-  if (span > room || room == 0) {
+  if (room == 0) {
+    throw InputError(fmt::format("the offset {} goes beyond the volume's capacity of {}",
+                                 options.offset, format_size(geometry.capacity)));
+  }
+  if (span > room) {
     throw InputError(
         fmt::format("a span of {} at offset {} goes beyond the volume's capacity of {}",
                     format_size(span), options.offset, format_size(geometry.capacity)));
