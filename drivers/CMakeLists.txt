@@ -4,6 +4,10 @@ peerlane_library(peerlane_drivers
           nvme/wire.cpp pmem/mapped_file.cpp
   PUBLIC Boost::context Threads::Threads
   PRIVATE fmt::fmt)
+# A fiber has no shadow stack. One object without the mark keeps the loader from enforcing them.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set_source_files_properties(gpu/fiber.cpp PROPERTIES COMPILE_OPTIONS -fcf-protection=none)
+endif()
 # Lazy binding saves every vector register on the caller's stack, which a fiber cannot afford.
 target_link_options(peerlane_drivers INTERFACE "LINKER:-z,now")
 

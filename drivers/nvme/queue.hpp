@@ -71,6 +71,9 @@ PEERLANE_DEVICE inline bool deliver(QueuePair& queue) {
   const std::uint32_t ids = queue.entries - 1;
   std::uint64_t count = queue.reaped;
   std::uint64_t end = count + 1;
+  gpu::will_use(queue.free_ids[count % ids]);
+  const CommandId first = Completion::cid_of(queue.cq[count % queue.entries].dw3);
+  gpu::will_use(queue.owners[lesser(static_cast<std::uint32_t>(first), ids - 1)]);
   for (; end - count < ids; ++end) {
     const gpu::Watch next = arrival(queue, end);
     if (!next.holds(gpu::load(queue.cq[end % queue.entries].dw3, Order::acquire, Scope::system)))
@@ -155,9 +158,11 @@ PEERLANE_OUTLINED inline void submit(QueuePair& queue, Command command, Pending&
   }
   const std::uint64_t ticket =
       gpu::update(queue.tickets, gpu::Update::add, 1, Order::relaxed, Scope::device);
+  const std::uint32_t ids = queue.entries - 1;
+  const std::uint32_t slot = ticket % queue.entries;
+  gpu::will_use(queue.sq[slot]);
+  gpu::will_use(queue.free_ids[ticket % ids]);
   if (protocol::await_slot(queue, ticket)) {
-    const std::uint32_t ids = queue.entries - 1;
-    const std::uint32_t slot = ticket % queue.entries;
     command.cid = ticket < ids ? static_cast<CommandId>(ticket) : queue.free_ids[ticket % ids];
     command.nsid = queue.nsid;
     const auto index = static_cast<std::uint32_t>(command.cid);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "models/checks/drive_view.hpp"
+#include "models/core/pool.hpp"
 
 namespace peerlane::models {
 namespace {
@@ -52,7 +53,8 @@ class RefusalRule : public Rule {
     const auto id = static_cast<std::size_t>(command.cid);
     if (queue >= flights_.size()) flights_.resize(queue + 1);
     if (id >= flights_[queue].size()) flights_[queue].resize(id + 1);
-    Flight& flight = flights_[queue][id];
+    if (flights_[queue][id] == nullptr) flights_[queue][id] = &pool_.take();
+    Flight& flight = *flights_[queue][id];
     flight.ringer = view_.queues[queue].ringer[0];
     flight.lba = static_cast<std::uint64_t>(command.slba());
     flight.blocks = command.blocks();
@@ -61,15 +63,18 @@ class RefusalRule : public Rule {
 
   void completed(const nvme::Completion& completion, BusAddress /*address*/) {
     const Status status = nvme::Completion::status_of(completion.dw3);
-    if (status != Status::success)
-      blame(static_cast<std::uint32_t>(completion.sqid), nvme::Completion::cid_of(completion.dw3),
-            status);
+    const auto queue = static_cast<std::uint32_t>(completion.sqid);
+    const nvme::CommandId cid = nvme::Completion::cid_of(completion.dw3);
+    if (status != Status::success) blame(queue, cid, status);
+    const auto id = static_cast<std::size_t>(cid);
+    if (view_.queues[queue].copies[id] == 1)
+      pool_.give_back(*std::exchange(flights_[queue][id], nullptr));
   }
 
   void blame(std::uint32_t queue, nvme::CommandId cid, Status status) const {
     const char* rule = rule_of(status, queue == 0);
     if (rule == nullptr) return;
-    const Flight& flight = flights_[queue][static_cast<std::size_t>(cid)];
+    const Flight& flight = *flights_[queue][static_cast<std::size_t>(cid)];
     std::string why = nvme::describe(status);
     const auto opcode = static_cast<nvme::IoOpcode>(flight.opcode);
     if (status == Status::invalid_field &&
@@ -86,7 +91,8 @@ class RefusalRule : public Rule {
   }
 
   const DriveView& view_;
-  std::vector<std::vector<Flight>> flights_;  ///< By queue, then by command id.
+  Pool<Flight> pool_;  ///< Ids take turns, so a record for each would never be in the caches.
+  std::vector<std::vector<Flight*>> flights_;  ///< By queue, then by command id.
 };
 
 }  // namespace

@@ -115,6 +115,7 @@ void EventQueue::bring_closer() {
     occupied_eras_ &= ~(std::uint64_t{1} << index);
     for (Event* event = std::exchange(eras_[index], nullptr); event != nullptr;) {
       const std::int64_t slot = slot_of(event->time);
+      __builtin_prefetch(event->earlier);
       fetch_ahead(*event);
       file(std::exchange(event, event->next), slot);
     }
@@ -125,6 +126,7 @@ void EventQueue::bring_closer() {
 
 [[gnu::noinline]] void EventQueue::sort_near() {
   for (Event* event = first_; event != nullptr; event = event->next) {
+    __builtin_prefetch(event->earlier);
     Sorted& entry = sorted_.emplace_back();
     entry.key = order_of(event);
     entry.event = event;

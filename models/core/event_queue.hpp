@@ -98,6 +98,7 @@ class EventQueue {
     void* argument;
     const void* more;  ///< To fetch ahead. It may be null, or freed.
     Event* next;       ///< In its slot of the wheel, or among the spares.
+    Event* earlier;    ///< Scheduled a few events before it: in a burst, further down its list.
   };
   struct Sorted {
     __uint128_t key;
@@ -131,6 +132,7 @@ class EventQueue {
     event->object = object;
     event->argument = argument;
     event->more = more;
+    event->earlier = std::exchange(recent_[pushed_++ % recent_.size()], event);
     file(event, slot_of(time));
   }
   /// Throws when `time` is past.
@@ -211,6 +213,8 @@ class EventQueue {
   std::vector<Event*> late_;
   std::vector<Event*> far_;
   Arena storage_;
+  std::uint64_t pushed_ = 0;
+  std::array<Event*, 16> recent_{};  ///< The latest to be scheduled.
   std::array<Event*, kSlots> wheel_{};
   std::array<std::uint64_t, kSlots / 64> occupied_{};
   std::array<Event*, kEras> eras_{};

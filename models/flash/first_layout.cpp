@@ -34,9 +34,13 @@ void FirstLayout::spread_steadily() {
     const std::uint64_t wanted = i == count ? geometry_.pages : static_cast<std::uint64_t>(sum);
     before_.push_back(std::min({wanted, geometry_.pages, before_.back() + geometry_.superblock}));
   }
-  guide_shift_ = std::bit_width(geometry_.superblock / 8);
-  for (std::uint64_t rank = 0; rank < before_.back(); rank += std::uint64_t{1} << guide_shift_)
-    guide_.push_back(std::upper_bound(before_.begin(), before_.end(), rank) - before_.begin() - 1);
+  guide_shift_ = std::bit_width(before_.back() / 32);
+  for (std::uint64_t i = 0; i <= (before_.back() >> guide_shift_) + 1; ++i) {
+    const std::uint64_t rank = std::min(i << guide_shift_, before_.back() - 1);
+    const auto at = std::upper_bound(before_.begin(), before_.end(), rank) - before_.begin() - 1;
+    guide_.push_back(static_cast<float>(at) + static_cast<float>((i << guide_shift_) - before_[at]) /
+                                                  static_cast<float>(pages_in(at)));
+  }
 }
 
 /// A Feistel network over the next power of two, applied until the result is a page.
@@ -58,7 +62,12 @@ std::uint64_t FirstLayout::shuffle(std::uint64_t number) const {
 std::uint64_t FirstLayout::slot_of(std::uint64_t page) const {
   if (!shuffled_) return page;
   const std::uint64_t rank = shuffle<false>(page);
-  std::uint64_t superblock = guide_[rank >> guide_shift_];
+  const std::uint64_t step = rank >> guide_shift_;
+  const float share = static_cast<float>(rank - (step << guide_shift_)) /
+                      static_cast<float>(std::uint64_t{1} << guide_shift_);
+  const float guess = guide_[step] + share * (guide_[step + 1] - guide_[step]);
+  std::uint64_t superblock = std::min<std::uint64_t>(static_cast<std::int64_t>(guess), superblocks() - 1);
+  while (before_[superblock] > rank) --superblock;
   while (before_[superblock + 1] <= rank) ++superblock;
   // A superblock's pages are spread evenly over its slots.
   return superblock * geometry_.superblock +

@@ -40,8 +40,9 @@ class FirstLayout {
   unsigned low_bits_;
   unsigned high_bits_;
   std::vector<std::uint64_t> before_{0};  ///< How many pages the earlier superblocks hold.
-  /// The superblock of every 2^guide_shift_-th page, in their shuffled order.
-  std::vector<std::uint32_t> guide_;
+  /// Where every 2^guide_shift_-th page of the shuffled order lies, in superblocks. A search starts
+  /// on the line between two of them, which are few enough to stay in the caches.
+  std::vector<float> guide_;
   unsigned guide_shift_ = 0;
 };
 

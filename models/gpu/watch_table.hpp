@@ -27,6 +27,7 @@ inline void write_word(void* word, unsigned size, std::uint64_t value) {
 /// is reported here.
 class WatchTable {
  public:
+  /// The table is linked through its waiters, so one that dies while it is in use must be removed.
   class Waiter {
    public:
     virtual ~Waiter() = default;

@@ -126,20 +126,33 @@ nvme::DmaMapping BusMemory::map(const gpu::Memory& memory) {
                                  requester.name(), verb, bytes, raw(address)));
 }
 
+inline std::span<std::byte> BusMemory::mapped_at(BusAddress address) const {
+  const std::uint64_t offset = raw(address) - raw(window_);
+  const std::uint64_t slot = offset >> std::countr_zero(page_size_);
+  const std::uint64_t page = slot * kGather % kWindowPages;
+  const std::uint64_t within = offset & (page_size_ - 1);
+  if (slot >= kWindowPages || page >= pages_->size() || within >= (*pages_)[page].size()) return {};
+  return (*pages_)[page].subspan(within);
+}
+
+void BusMemory::expect_write(BusAddress address, std::uint32_t bytes) const {
+  const std::span<std::byte> memory = mapped_at(address);
+  const std::size_t end = std::min<std::size_t>(bytes, memory.size());
+  for (std::size_t at = 0; at < end; at += 64) __builtin_prefetch(memory.data() + at);
+  watches_.prefetch(memory.data());
+}
+
 template <class Use>
 bool BusMemory::access(const pcie::Endpoint& requester, const char* verb, BusAddress address,
                        std::size_t bytes, Use use) {
   for (std::size_t done = 0; done < bytes;) {
-    const std::uint64_t offset = raw(address) + done - raw(window_);
-    const std::uint64_t slot = offset >> std::countr_zero(page_size_);
-    const std::uint64_t page = slot * kGather % kWindowPages;
-    const std::uint64_t within = offset & (page_size_ - 1);
-    if (slot >= kWindowPages || page >= pages_->size() || within >= (*pages_)[page].size()) {
+    const std::span<std::byte> memory = mapped_at(address + done);
+    if (memory.empty()) {
       report_unmapped(requester, verb, address + done, bytes - done);
       return false;
     }
-    const std::size_t part = std::min(bytes - done, (*pages_)[page].size() - within);
-    use((*pages_)[page].data() + within, done, part);
+    const std::size_t part = std::min(bytes - done, memory.size());
+    use(memory.data(), done, part);
     done += part;
   }
   return true;

@@ -44,6 +44,8 @@ class Target {
   virtual bool read(const Endpoint& requester, BusAddress address, std::span<std::byte> data) = 0;
   virtual bool write(const Endpoint& requester, BusAddress address,
                      std::span<const std::byte> data) = 0;
+  /// Such a write is on its way, so the host's caches may fill meanwhile. It changes no result.
+  virtual void expect_write(BusAddress /*address*/, std::uint32_t /*bytes*/) const {}
 };
 
 }  // namespace peerlane::models::pcie

@@ -30,10 +30,6 @@ NvmeDriver::NvmeDriver(const Site& site, nvme::PciFunction& function)
   }
 }
 
-NvmeDriver::~NvmeDriver() {
-  for (Queue& queue : queues_) site_.watches.remove(queue);
-}
-
 nvme::Command NvmeDriver::encode(const models::BlockCommand& command, const Slot& slot) const {
   using Kind = models::MediaJob::Kind;
   const nvme::IoOpcode opcode = command.kind == Kind::read    ? nvme::IoOpcode::read

@@ -21,7 +21,6 @@ class NvmeDriver : public models::BlockDevice {
 
   /// Brings the drive up, which takes simulated time. Throws DeviceError.
   NvmeDriver(const Site& site, nvme::PciFunction& function);
-  ~NvmeDriver() override;
 
   models::Task execute(models::BlockCommand& command) override;
 
@@ -43,6 +42,7 @@ class NvmeDriver : public models::BlockDevice {
   };
 
   struct Queue : models::WatchTable::Waiter {
+    ~Queue() override { driver->site_.watches.remove(*this); }
     void satisfied() override;
     void reap();
     void watch_next();
