@@ -303,13 +303,15 @@ TEST(Fabric, ARareSenderWaitsOnlyOnceForWhatAnotherHasBooked) {
     Device& heavy = tree.add({"s", 4, 4});
     Device& rare = tree.add({"s", 4, 4});
     const Device& to = tree.add({"s"});
-    for (int i = 0; i < 4; ++i) tree.start(heavy, to.base, true, 4096, 50'000);
     std::vector<Time> waits;
-    for (Time time = 1ms; time < 100ms; time += 1ms) {
-      tree.context.events.run(time);
-      const Flow& flow = tree.start(rare, to.base, true, 64);
-      tree.context.events.run(time + 100us);
-      waits.push_back(flow.waited);
+    // Bursts of six trains. Every 300th has the rare sender in its midst.
+    for (int burst = 1; burst <= 1500; ++burst) {
+      const Time start = tree.context.now();
+      tree.start(heavy, to.base, true, 24 * kKiB);
+      tree.context.events.run(start + 200ns);
+      const Flow* flow = burst % 300 == 0 ? &tree.start(rare, to.base, true, 64) : nullptr;
+      tree.context.events.run(start + 10us);
+      if (flow != nullptr) waits.push_back(flow->waited);
     }
     return waits;
   };
@@ -320,6 +322,7 @@ TEST(Fabric, ARareSenderWaitsOnlyOnceForWhatAnotherHasBooked) {
     EXPECT_LT(booked[i], exact[i] + 5us);
     late += booked[i] != exact[i] ? 1 : 0;
   }
+  EXPECT_GT(booked[0], exact[0] + 1us);
   EXPECT_EQ(late, 1);
 }
 
