@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "drivers/gpu/continuation.hpp"
+#include "drivers/gpu/prefetch.hpp"
 
 namespace peerlane::gpu {
 
@@ -53,10 +54,9 @@ class Fiber : private Continuation {
 
   /// Asks for the stack of a fiber that has long been suspended, and will soon be resumed.
   [[gnu::always_inline]] void prefetch() const {
-    constexpr std::ptrdiff_t kMost = 2048;
-    const std::byte* at = stack_pointer();
-    for (std::ptrdiff_t done = 0; done < kMost && at + done < stack_top(); done += 64)
-      __builtin_prefetch(at + done);
+    constexpr std::size_t kMost = 2048;
+    const auto used = static_cast<std::size_t>(stack_top() - stack_pointer());
+    gpu::prefetch(stack_pointer(), used < kMost ? used : kMost);
     prefetch_canary();
   }
   [[gnu::always_inline]] void prefetch_canary() const { __builtin_prefetch(stack_.data()); }

@@ -38,8 +38,9 @@ void FirstLayout::spread_steadily() {
   for (std::uint64_t i = 0; i <= (before_.back() >> guide_shift_) + 1; ++i) {
     const std::uint64_t rank = std::min(i << guide_shift_, before_.back() - 1);
     const auto at = std::upper_bound(before_.begin(), before_.end(), rank) - before_.begin() - 1;
-    guide_.push_back(static_cast<float>(at) + static_cast<float>((i << guide_shift_) - before_[at]) /
-                                                  static_cast<float>(pages_in(at)));
+    guide_.push_back(static_cast<float>(at) +
+                     static_cast<float>((i << guide_shift_) - before_[at]) /
+                         static_cast<float>(pages_in(at)));
   }
 }
 
@@ -66,7 +67,8 @@ std::uint64_t FirstLayout::slot_of(std::uint64_t page) const {
   const float share = static_cast<float>(rank - (step << guide_shift_)) /
                       static_cast<float>(std::uint64_t{1} << guide_shift_);
   const float guess = guide_[step] + share * (guide_[step + 1] - guide_[step]);
-  std::uint64_t superblock = std::min<std::uint64_t>(static_cast<std::int64_t>(guess), superblocks() - 1);
+  std::uint64_t superblock =
+      std::min<std::uint64_t>(static_cast<std::int64_t>(guess), superblocks() - 1);
   while (before_[superblock] > rank) --superblock;
   while (before_[superblock + 1] <= rank) ++superblock;
   // A superblock's pages are spread evenly over its slots.

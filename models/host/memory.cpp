@@ -6,6 +6,7 @@
 
 #include "drivers/errors.hpp"
 #include "drivers/gpu/pages.hpp"
+#include "drivers/gpu/prefetch.hpp"
 #include "drivers/nvme/wire.hpp"
 #include "models/core/units.hpp"
 #include "models/gpu/watch_table.hpp"
@@ -137,8 +138,7 @@ inline std::span<std::byte> BusMemory::mapped_at(BusAddress address) const {
 
 void BusMemory::expect_write(BusAddress address, std::uint32_t bytes) const {
   const std::span<std::byte> memory = mapped_at(address);
-  const std::size_t end = std::min<std::size_t>(bytes, memory.size());
-  for (std::size_t at = 0; at < end; at += 64) __builtin_prefetch(memory.data() + at);
+  gpu::prefetch(memory.data(), std::min<std::size_t>(bytes, memory.size()));
   watches_.prefetch(memory.data());
 }
 

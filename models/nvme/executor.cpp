@@ -1,5 +1,7 @@
 #include "models/nvme/executor.hpp"
 
+#include "drivers/gpu/prefetch.hpp"
+
 namespace peerlane::models {
 
 using nvme::IoOpcode;
@@ -9,13 +11,6 @@ namespace {
 
 Status prp_status(bool aligned) {
   return aligned ? Status::success : Status::prp_offset_invalid;
-}
-
-template <class T>
-[[gnu::always_inline]] inline void prefetch(const T& object) {
-#pragma GCC unroll 8
-  for (std::size_t at = 0; at < sizeof(T); at += 64)
-    __builtin_prefetch(reinterpret_cast<const std::byte*>(&object) + at);
 }
 
 }  // namespace
@@ -258,7 +253,7 @@ void Executor::after_media(Execution& execution) {
     }
     // The completion follows the data at once. Only the order of posted writes keeps it behind.
     outbound_.line.pop();
-    if (execution.next != nullptr) prefetch(*execution.next);
+    if (execution.next != nullptr) gpu::prefetch(execution.next, sizeof(Execution));
     end_stage(execution, Stage::transfer, context_.now());
     finish(execution);
   }

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <thread>
 
+#include "drivers/gpu/prefetch.hpp"
 #include "models/pcie/endpoint.hpp"
 
 namespace peerlane::sim {
@@ -92,8 +93,7 @@ void HostPort::read(const Dma& dma) {
   access.end_slot = 0;
   access.dma = dma;
   if (!in_gpu) {
-    for (std::uint32_t at = 0; access.memory != nullptr && at < dma.bytes; at += 64)
-      __builtin_prefetch(access.memory + at);
+    if (access.memory != nullptr) gpu::prefetch(access.memory, dma.bytes);
     host_reads_.line.push(access);
     return schedule(host_reads_);
   }
