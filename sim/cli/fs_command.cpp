@@ -101,6 +101,7 @@ void add_volume_options(Command& command, sim::FileSystemOptions& system) {
   command.suggest({"striped", "mirrored"});
   command.option("--image", "FILE", "Mount a copy of this image", system.image);
   command.option("--save", "FILE", "Afterwards, write the volume to this image", system.save);
+  command.flag("--force", "Let --save replace a file other than --image", system.replace);
   command.option("--directory", "FOLDER", "For --volume host (the temporary folder)",
                  system.directory);
   command.option("--workers", "N", "GPU threads that serve calls (512)",

@@ -213,7 +213,7 @@ int run_load(const LoadOptions& options,
       result.expectations.push_back(sim::judge(condition, result));
     } catch (const InputError&) {
       bad_condition = std::current_exception();
-      result.expectations.push_back({condition + " (no such number)"});
+      result.expectations.push_back({.text = condition + " (no such number)", .measured = false});
     }
   }
 

@@ -96,7 +96,7 @@ class FileReplay {
     result.set("fs.files", std::uint64_t{read_.size()});
     result.notes.insert(result.notes.end(), summary_.notes.begin(), summary_.notes.end());
     if (summary_.deallocates != 0) {
-      result.notes.push_back(fmt::format("Files have no deallocate, so {} were left out.",
+      result.notes.push_back(fmt::format("Files have no deallocate, so the replay left out {}.",
                                          models::format_count(summary_.deallocates)));
     }
   }

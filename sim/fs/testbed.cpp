@@ -78,10 +78,13 @@ void report_volume(const fs::Mount& mount, fs::Medium& medium, const std::string
 void explain_bottleneck(Result& result) {
   result.bottleneck = find_bottleneck(result);
   if (result.bottleneck.resource != "requests in flight") return;
-  result.bottleneck.explanation = fmt::format(
+  result.bottleneck.explanation =
       "No part was busy throughout; --threads, --workers, --readers and --writers bound what is in "
-      "flight. The busiest part is {}, {:.0f}% busy.",
-      result.resources.front().name, 100 * result.bottleneck.utilization);
+      "flight.";
+  if (result.bottleneck.utilization < 0.005) return;
+  result.bottleneck.explanation +=
+      fmt::format(" The busiest part is {}, {:.0f}% busy.", result.resources.front().name,
+                  100 * result.bottleneck.utilization);
 }
 
 void check_options(const RunOptions& options, const FileSystemOptions& system) {
@@ -89,6 +92,8 @@ void check_options(const RunOptions& options, const FileSystemOptions& system) {
       system.volume != "host")
     throw InputError(
         fmt::format("--volume is '{}'; expected nvme, pmem, ram or host", system.volume));
+  if (options.path == "pmem" && system.volume != "pmem")
+    throw InputError("--path pmem does not choose the volume; use --volume pmem");
   if (system.volume == "host" && options.backend == "sim") {
     throw InputError(
         "--volume host makes real system calls, which take no simulated time; use --backend hil");
@@ -100,6 +105,10 @@ void check_options(const RunOptions& options, const FileSystemOptions& system) {
   if (system.volume == "pmem" && options.backend != "sim" && !options.machine.pmem.overwrite) {
     throw InputError("this command formats pmem.device; to allow that, --set pmem.overwrite=true");
   }
+  std::error_code absent;
+  if (!system.replace && std::filesystem::is_regular_file(system.save, absent) &&
+      !std::filesystem::equivalent(system.save, system.image, absent))
+    throw InputError(fmt::format("{} exists; --force lets --save replace it", system.save));
   // Finds a bad path before the run. Without a flush, nothing is left of this file.
   if (!system.save.empty()) fs::create_image_file(system.save, 0);
 }

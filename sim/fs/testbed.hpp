@@ -13,6 +13,7 @@ struct FileSystemOptions {
   std::string directory;        ///< Where the host keeps the files. Empty for its temporary folder.
   std::string image;            ///< The volume starts as a copy of this, and not empty.
   std::string save;             ///< The volume ends up in this image file.
+  bool replace = false;         ///< `save` may replace a file other than `image`.
   /// With neither `bytes` nor `members`, the load and the drives decide.
   fs::FormatOptions format{.members = 0};
   fs::Layout layout = fs::Layout::striped;

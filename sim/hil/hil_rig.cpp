@@ -103,7 +103,7 @@ class HilRig : public Rig {
     result.set("hil.initiator", initiator_);
     result.set("hil.host_threads", std::uint64_t{threads_.size()});
     result.show("Initiator", initiator_);
-    result.set("hil.memory", std::string(in_host_memory() ? "host" : "gpu"));
+    result.set("hil.memory", std::string(in_host_memory() || traits_.cpu ? "host" : "gpu"));
     report_pace(pace_, result);
     if (in_host_memory() && !traits_.cpu) {
       result.notes.emplace_back(

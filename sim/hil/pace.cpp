@@ -24,6 +24,7 @@ void report_pace(const Pace& pace, Result& result) {
   result.set("hil.lag_share", share);
   result.set("hil.lag_us", pace.host_lag * 1e6);
   result.set("hil.copy_us", pace.copying * 1e6);
+  if (whole == 0) return;
   result.show("Pace", fmt::format("{}the host threads ran {} behind the models, {:.0f}% of a "
                                   "command's time; the copy kernel's round trip took {}",
                                   lagging ? "LAGGING: " : "", models::format_seconds(pace.host_lag),

@@ -102,7 +102,7 @@ Expectation judge(const std::string& condition, const Result& result) {
     const std::size_t at = field.find("latency_us." + side);
     if (at != std::string::npos &&
         numbers.at(field.substr(0, at) + "requests." + side + "s") == 0) {
-      return {fmt::format("{} (the run had no {}s)", condition, side), actual, false};
+      return {fmt::format("{} (the run had no {}s)", condition, side), actual, false, false};
     }
   }
   const char order = actual < bound ? '<' : actual > bound ? '>' : '=';

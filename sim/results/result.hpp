@@ -82,6 +82,7 @@ struct Expectation {
   std::string text;
   double actual = 0;
   bool met = false;
+  bool measured = true;  ///< Otherwise `text` says why there is no `actual`.
 };
 
 /// What a run found. docs/results.md describes its JSON.

@@ -185,8 +185,9 @@ std::string summary_of(const Result& result) {
     if (!result.command.empty()) text += "Reproduce with: " + shell_command(result.command) + "\n";
   }
   for (const Expectation& one : result.expectations) {
-    text += labelled(one.met ? "Met" : "Not met",
-                     fmt::format("{}: it is {:.6g}", one.text, one.actual));
+    text +=
+        labelled(one.met ? "Met" : "Not met",
+                 one.measured ? fmt::format("{}: it is {:.6g}", one.text, one.actual) : one.text);
   }
   return text + "\n" + labelled("Verdict", verdict_of(result));
 }

@@ -94,7 +94,10 @@ Bottleneck find_bottleneck(const Result& result) {
                           stall.name, rest)};
     }
   }
-  if (total.timed && total.mean_in_flight < kSaturated * total.depth) {
+  // Bursts can fill the depth, though the mean does not.
+  const bool backlogged =
+      stage_time(total, "backlog") > stage_time(total, "submit") + stage_time(total, "in_flight");
+  if (total.timed && !backlogged && total.mean_in_flight < kSaturated * total.depth) {
     return {"arrival rate", busiest.utilization,
             "Requests arrive more slowly than the machine serves them. " + rest};
   }

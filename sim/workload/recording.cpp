@@ -57,8 +57,9 @@ void Recorder::finish(Result& result) const {
   result.set("recorded.requests", std::uint64_t{entries.size()});
   result.set("recorded.threads", std::uint64_t{last_ends.size()});
   result.show("Recorded",
-              fmt::format("{} requests of {} threads", models::format_count(entries.size()),
-                          models::format_count(last_ends.size())));
+              fmt::format("{} request{} of {} thread{}", models::format_count(entries.size()),
+                          entries.size() == 1 ? "" : "s", models::format_count(last_ends.size()),
+                          last_ends.size() == 1 ? "" : "s"));
   if (made > entries.size()) {
     result.fail(
         fmt::format("the trace holds only the first {} of {} requests; raise --record-limit",

@@ -118,6 +118,24 @@ TEST_F(FsCommand, ALoadThatDoesNotSuitItsVolumeSavesNothing) {
   expect_unchanged("1M", "cannot create /bench.small: the name is taken");
 }
 
+TEST_F(FsCommand, SavesOverAnotherFileOnlyByForce) {
+  ASSERT_EQ(put("/kept", "text").code, 0);
+  std::vector<std::string> bench{"fs", "bench", "--large", "1M", "--files", "0", "--save", image};
+  const Ending refused = peerlane(bench);
+  EXPECT_EQ(refused.code, 2);
+  EXPECT_THAT(refused.err, HasSubstr("--force"));
+  EXPECT_EQ(get("/kept"), "text");
+  bench.emplace_back("--force");
+  EXPECT_EQ(peerlane(bench).code, 0);
+  EXPECT_EQ(run("get", {"/kept", "-"}).code, 2);
+}
+
+TEST_F(FsCommand, TakesNoPathForAVolume) {
+  const Ending ending = peerlane({"fs", "bench", "--path", "pmem"});
+  EXPECT_EQ(ending.code, 2);
+  EXPECT_THAT(ending.err, HasSubstr("--volume pmem"));
+}
+
 TEST_F(FsCommand, GivesNoRateForCallsThatFailed) {
   const Ending ending =
       peerlane({"fs", "bench", "--large", "8M", "--files", "10", "--set", "faults.power_loss=#30"});

@@ -74,6 +74,12 @@ TEST(Bench, ArrivesAtItsRateForItsTime) {
   EXPECT_EQ(result.bottleneck.resource, "arrival rate");
 }
 
+TEST(Bench, DoesNotBlameArrivalsThatHadToWait) {
+  const Result result = test::bench(test::machine(), {.ios = 5000, .depth = 1, .rate = 70e3});
+  ASSERT_LT(result.total.mean_in_flight, 0.85);
+  EXPECT_EQ(result.bottleneck.resource, "requests in flight");
+}
+
 TEST(Bench, MeasuresTheSameRateAfterAWarmUp) {
   using std::chrono::milliseconds;
   const auto rate_of = [](BenchOptions job) {
