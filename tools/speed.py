@@ -1,8 +1,8 @@
 """Measures the simulator's own speed and memory: speed.py PEERLANE [--mqsim BINARY].
 
 Every load runs with its data verified and the default checkers on. Rates are per second of CPU
-time, less that of a run of one request. Each is the best of several rounds, and the rounds
-alternate between the loads, so that a noisy machine treats them alike.
+time, less that of a run of one request. Each is taken over several rounds that alternate between
+the loads, so that a noisy machine treats them alike. The best round would favour the short loads.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import xml.etree.ElementTree as ElementTree
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program")
     parser.add_argument("--mqsim", type=Path, metavar="BINARY")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         loads = peerlane_loads(arguments.program, Path(folder))
@@ -115,8 +116,8 @@ def main() -> None:
         ]
     print(f"{'load':<30}{'requests/s':>12}{'GB/s':>8}{'start-up s':>12}{'peak MiB':>10}")
     for load, costs in zip(loads, zip(*rounds, strict=True), strict=True):
-        start = min(first.seconds for first, _ in costs)
-        rate = load.requests / (min(whole.seconds for _, whole in costs) - start)
+        start = fmean(first.seconds for first, _ in costs)
+        rate = load.requests / (fmean(whole.seconds for _, whole in costs) - start)
         memory = max(whole.mebibytes for _, whole in costs)
         payload = rate * load.request_bytes / 1e9
         print(f"{load.name:<30}{rate:>12,.0f}{payload:>8.2f}{start:>12.2f}{memory:>10.0f}")

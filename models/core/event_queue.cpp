@@ -47,8 +47,13 @@ Event* heap_pop(std::vector<Event*>& heap) {
 }
 
 [[gnu::noinline]] void EventQueue::sort_and_fetch() {
-  std::sort(sorted_.begin(), sorted_.end(),
-            [](const Sorted& a, const Sorted& b) { return a.key > b.key; });
+  const auto later = [](const Sorted& a, const Sorted& b) { return a.key > b.key; };
+#ifdef __SANITIZE_ADDRESS__
+  // This may run on a fiber, whose stack is too small for std::sort's recursion with red zones.
+  std::partial_sort(sorted_.begin(), sorted_.end(), sorted_.end(), later);
+#else
+  std::sort(sorted_.begin(), sorted_.end(), later);
+#endif
   // With few events at a time, what they use is in the caches.
   if (sorted_.size() < kFetchLead) return;
   for (std::size_t i = 1; i <= std::min(sorted_.size(), kFetchLead + 1); ++i)
