@@ -11,6 +11,7 @@
 #include "models/core/words.hpp"
 #include "sim/backends/run_options.hpp"
 #include "sim/cli/run_outputs.hpp"
+#include "sim/fs/testbed.hpp"
 #include "traces/trace.hpp"
 
 namespace peerlane::cli {
@@ -65,10 +66,12 @@ std::vector<std::string> outputs_of(const CLI::App& command) {
                                  "--out", "-o", "--save", "--machine-file"}) {
     const CLI::Option* option = command.get_option_no_throw(name);
     if (option == nullptr || option->empty() || option->get_expected() == 0) continue;
-    // An image may be saved over itself.
+    const std::string& file = option->results().back();
     const CLI::Option* image = command.get_option_no_throw("--image");
-    if (name == "--save" && image != nullptr && image->results() == option->results()) continue;
-    outputs.push_back(option->results().back() + (name == "--out" ? "/result.json" : ""));
+    if (name == "--save" && image != nullptr && !image->empty() &&
+        sim::saves_over_image(file, image->results().back()))
+      continue;
+    outputs.push_back(file + (name == "--out" ? "/result.json" : ""));
   }
   return outputs;
 }

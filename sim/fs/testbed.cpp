@@ -107,13 +107,18 @@ void check_options(const RunOptions& options, const FileSystemOptions& system) {
   }
   std::error_code absent;
   if (!system.replace && std::filesystem::is_regular_file(system.save, absent) &&
-      !std::filesystem::equivalent(system.save, system.image, absent))
+      !saves_over_image(system.save, system.image))
     throw InputError(fmt::format("{} exists; --force lets --save replace it", system.save));
   // Finds a bad path before the run. Without a flush, nothing is left of this file.
   if (!system.save.empty()) fs::create_image_file(system.save, 0);
 }
 
 }  // namespace
+
+bool saves_over_image(const std::string& save, const std::string& image) {
+  std::error_code absent;
+  return std::filesystem::equivalent(save, image, absent);
+}
 
 std::string describe(const FileSystemOptions& system) {
   if (system.volume == "host") return "the host's file system";

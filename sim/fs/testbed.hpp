@@ -49,6 +49,10 @@ void with_file_system(const RunOptions& options, const FileSystemOptions& system
                       const FileLoadNeeds& needs, Result& result,
                       const std::function<void(Testbed&)>& use);
 
+/// Whether `save` is the file `image`, under any name. Such a save needs no `replace`, and is the
+/// one output that may also be an input.
+bool saves_over_image(const std::string& save, const std::string& image);
+
 /// In words, such as "a file system on NVMe".
 std::string describe(const FileSystemOptions& system);
 

@@ -130,6 +130,24 @@ TEST_F(FsCommand, SavesOverAnotherFileOnlyByForce) {
   EXPECT_EQ(run("get", {"/kept", "-"}).code, 2);
 }
 
+TEST_F(FsCommand, SavesOverItsImageUnderAnyName) {
+  const std::string link = folder.path() / "link";
+  std::filesystem::create_symlink(image, link);
+  const std::string trace = folder.write("load.csv", "operation,offset,length\nwrite,0,512\n");
+  const std::string dotted = folder.path() / "." / std::filesystem::path(image).filename();
+  for (const std::string& name : {link, dotted}) {
+    ASSERT_EQ(run("mkfs", {"--size", "4M", "--force"}).code, 0);
+    const std::string before = image_bytes();
+    const Ending ending =
+        peerlane({"fs", "replay", trace, "--volume", "ram", "--image", image, "--save", name});
+    EXPECT_EQ(ending.code, 0) << ending.err;
+    EXPECT_FALSE(image_bytes() == before);
+  }
+  EXPECT_THAT(
+      peerlane({"fs", "replay", trace, "--image", image, "--save", link, "--json", dotted}).err,
+      HasSubstr("both an input and an output"));
+}
+
 TEST_F(FsCommand, TakesNoPathForAVolume) {
   const Ending ending = peerlane({"fs", "bench", "--path", "pmem"});
   EXPECT_EQ(ending.code, 2);
