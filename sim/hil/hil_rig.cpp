@@ -68,6 +68,7 @@ class HilRig : public Rig {
       const auto lock = drive.hold();
       usage_.begin(drive.context());
       drive.doorbell_delays = drive.port().late = drive.port().copying = {};
+      drive.clear_standstill();
     }
     load_began_ = host_->now();
   }
@@ -78,14 +79,17 @@ class HilRig : public Rig {
     Delays doorbells;
     Delays late;
     Delays copying;
+    double standstill = elapsed.count();
     for (PacedDrive& drive : drives_) {
       locks.push_back(drive.hold());
       doorbells.add(drive.doorbell_delays);
       late.add(drive.port().late);
       copying.add(drive.port().copying);
+      standstill = std::min(standstill, models::to_seconds(drive.standstill()));
     }
     usage_.report(elapsed.count(), result);
-    pace_ = {doorbells.mean_seconds() + late.mean_seconds(), copying.mean_seconds()};
+    pace_ = {doorbells.mean_seconds() + late.mean_seconds(), copying.mean_seconds(),
+             drives_.empty() || standstill == 0 ? 0 : standstill / elapsed.count()};
   }
 
   std::string trouble() override {

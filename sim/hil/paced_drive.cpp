@@ -59,6 +59,10 @@ bool PacedDrive::step() {
   }
   const models::Time now = wall();
   doorbell_delays.add((now - std::exchange(polled_, now)) / 2, rung_.size());
+  if (!rung_.empty()) {
+    if (std::exchange(disabled_, false)) stood_ += now - rung_at_;
+    rung_at_ = now;
+  }
   const bool worked = catch_up(now);
   for (const Doorbell* doorbell : rung_)
     controller_.write_register(doorbell->offset, doorbell->seen);
@@ -71,6 +75,16 @@ std::unique_lock<std::mutex> PacedDrive::hold() {
   wanted_ = false;
   catch_up(wall());
   return lock;
+}
+
+void PacedDrive::clear_standstill() {
+  rung_at_ = wall();
+  stood_ = {};
+  disabled_ = false;
+}
+
+models::Time PacedDrive::standstill() const {
+  return disabled_ ? stood_ + (wall() - rung_at_) : stood_;
 }
 
 std::uint32_t PacedDrive::read_register(std::uint32_t offset) {
@@ -87,6 +101,7 @@ void PacedDrive::write_register(std::uint32_t offset, std::uint32_t value) {
     // Only a change is seen, and new queues start at zero.
     for (Doorbell& doorbell : doorbells_) std::atomic_ref(*doorbell.word).store(doorbell.seen = 0);
   }
+  if (offset == nvme::reg::kCc && nvme::cc::kEn.of(value) == 0) disabled_ = true;
   controller_.write_register(offset, value);
 }
 

@@ -34,6 +34,10 @@ class PacedDrive : public nvme::PciFunction {
   [[nodiscard]] models::Context& context() { return context_; }
   [[nodiscard]] HostPort& port() { return port_; }
   Delays doorbell_delays;  ///< From a doorbell until it was seen.
+  /// Counts `standstill` from now.
+  void clear_standstill();
+  /// The time from the last doorbell before each disabling of the controller to the first after it.
+  [[nodiscard]] models::Time standstill() const;
 
   [[nodiscard]] std::string name() const override { return controller_.name(); }
   std::uint32_t read_register(std::uint32_t offset) override;
@@ -61,6 +65,9 @@ class PacedDrive : public nvme::PciFunction {
   std::vector<Doorbell> doorbells_;
   std::vector<const Doorbell*> rung_;
   models::Time polled_{};
+  models::Time rung_at_{};
+  models::Time stood_{};
+  bool disabled_ = false;  ///< Since `rung_at_`.
   std::mutex mutex_;
   std::atomic<bool> wanted_ = false;
 };

@@ -116,11 +116,14 @@ std::string verdict_of(const Result& result) {
     return "FAILED: " + counted(unmet, "expectation was", "expectations were") + " not met.";
 
   if (!result.passed_because.empty()) return "PASSED: " + result.passed_because + ".";
-  if (const bool* lagging = std::get_if<bool>(find_field(result.fields, "hil.lagging"));
-      lagging != nullptr && *lagging) {
+  const bool* lagging = std::get_if<bool>(find_field(result.fields, "hil.lagging"));
+  const bool timed_out = result.bottleneck.resource == "time-out";
+  if (timed_out || (lagging != nullptr && *lagging)) {
     Result paced = result;
     paced.fields.clear();
-    return verdict_of(paced) + " The host lagged, so the speed is not the drives'.";
+    paced.bottleneck = {};
+    return fmt::format("{} {}, so the speed is not the drives'.", verdict_of(paced),
+                       timed_out ? "A time-out held the load up" : "The host lagged");
   }
   const std::uint64_t read = result.total.read_bytes + result.checks.bytes_read_back;
   const std::uint64_t verified = result.checks.bytes_verified + result.checks.bytes_read_back;

@@ -144,6 +144,19 @@ TEST_P(Hil, SaysSoWhenNoHostCouldKeepThePace) {
   EXPECT_THAT(result.bottleneck.resource, testing::AnyOf("host threads", "copy kernel"));
 }
 
+TEST_P(Hil, BlamesTheTimeOutForTheRateAfterAReset) {
+  const Result result =
+      test::bench(rig({"stack.timeout=2s", "faults.lost_completion=#20"}), {.ios = 40, .depth = 4});
+  EXPECT_TRUE(result.passed()) << summary_of(result);
+  EXPECT_THAT(result.notes, testing::Contains(HasSubstr("The controllers were reset")));
+  EXPECT_THAT(result.notes, testing::Contains(HasSubstr("The drives stood still")));
+  EXPECT_EQ(result.bottleneck.resource, "time-out");
+  EXPECT_THAT(verdict_of(result), HasSubstr("A time-out held the load up"));
+
+  const Result calm = test::bench(rig(), {.ios = 40, .depth = 4});
+  EXPECT_EQ(number_in(find_field(calm.fields, "hil.standstill_share")), 0);
+}
+
 TEST_P(Hil, VerifiesLoadsInHostMemory) {
   for (const char* discipline : {"stack.discipline=shared", "stack.discipline=warp"}) {
     expect_verified(rig({"hil.memory=host", "ssd.count=2", discipline}),
@@ -173,6 +186,22 @@ TEST(Pace, IsKeptWhileAModelledPartNeverIdles) {
     EXPECT_EQ(std::get<bool>(*find_field(result.fields, "hil.lagging")), busy < 0.9);
     EXPECT_EQ(number_in(find_field(result.fields, "hil.lag_share")), 0.5);
   }
+}
+
+TEST(Pace, IsJudgedOverTheTimeThatTheDrivesRan) {
+  const auto expect = [](double standstill, double busy, bool lagging, const char* bottleneck) {
+    SCOPED_TRACE(testing::Message() << standstill << " still, " << busy << " busy");
+    Result result{.drive_stages = {{"media", 10}}, .resources = {{"ssd0 controller", busy}}};
+    report_pace({.host_lag = 10e-6, .standstill = standstill}, result);
+    EXPECT_EQ(std::get<bool>(*find_field(result.fields, "hil.lagging")), lagging);
+    EXPECT_EQ(result.bottleneck.resource, bottleneck);
+    EXPECT_EQ(result.notes.size(), (standstill > 0.05 ? 1 : 0) + (lagging ? 1 : 0));
+  };
+  expect(0.9, 0.099, false, "time-out");
+  expect(0.9, 0.05, true, "time-out");
+  expect(0.1, 0.3, true, "host threads");
+  expect(0.01, 0.3, true, "host threads");
+  expect(0.01, 0.98, false, "");
 }
 
 TEST(WithoutAGpu, HilSaysWhatIsMissing) {
