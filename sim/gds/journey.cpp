@@ -24,6 +24,28 @@ struct Window {
   std::uint64_t offset, length, unit;
 };
 
+/// Marks the last word of a buffer, to see when a drive's data has filled it. A watch on that word
+/// would slow every write to its page.
+class Landing {
+ public:
+  explicit Landing(const DmaSpan& data) : word_(data.bytes().last(sizeof(kMark)).data()) {
+    std::memcpy(&before_, word_, sizeof(kMark));
+    std::memcpy(word_, &kMark, sizeof(kMark));
+  }
+
+  [[nodiscard]] bool landed() const { return std::memcmp(word_, &kMark, sizeof(kMark)) != 0; }
+  /// Leaves a buffer that got nothing as it was.
+  void unmark() const {
+    if (!landed()) std::memcpy(word_, &before_, sizeof(kMark));
+  }
+
+ private:
+  static constexpr std::uint64_t kMark = 0x6b1d'93c4'e07a'52f9;
+
+  std::byte* word_;
+  std::uint64_t before_ = 0;
+};
+
 class Journey {
  public:
   Journey(const Caller& caller, Call& call)
@@ -302,6 +324,8 @@ class Journey {
     const Time entered = cluster_.now();
     Time began = entered;
     Storage storage;
+    const bool fills_gpu = kind == Kind::read && (route_ == Route::direct || is_staged(route_));
+    std::vector<Landing> landings;
     for (std::uint64_t done = 0; done < data.length;) {
       const Extent extent = cluster_.files().locate(call_.file, offset + done, data.length - done);
       const std::uint64_t longest =
@@ -314,6 +338,7 @@ class Journey {
       co_await node_.cores().work((enters ? kernel_.submit : Time{}) + kernel_.command +
                                   pages * kernel_.page);
       if (done == 0) began = cluster_.now();
+      if (fills_gpu) landings.emplace_back(data.part(done, length));
       storage.commands.push_back(command(
           storage, extent.drive,
           {kind, extent.on_drive, length, moves_data ? data.part(done, length) : DmaSpan{}}));
@@ -321,6 +346,22 @@ class Journey {
     }
     charge(Wait::cpu, began - entered);
     co_await finish(storage, began, wait);
+    const Time completed = cluster_.now();
+    for (const Landing& landing : landings) {
+      if (succeeded() && !landing.landed()) co_await await_data(landing, completed);
+      landing.unmark();
+    }
+  }
+
+  /// A completion goes to the host, so it may pass data that still queues for the GPU. The wait has
+  /// an end, so that the scoreboard gets to see data that never comes.
+  Task await_data(const Landing& landing, Time completed) {
+    constexpr Time kShortest = std::chrono::nanoseconds(100);
+    constexpr Time kLongest = std::chrono::seconds(1);
+    const Time began = cluster_.now();
+    while (!landing.landed() && cluster_.now() - completed < kLongest)
+      co_await cluster_.pause(std::max(kShortest, (cluster_.now() - completed) / 16));
+    charge(Wait::link, cluster_.now() - began);
   }
 
   Task command(Storage& storage, std::uint32_t drive, models::BlockCommand block) {

@@ -66,6 +66,24 @@ TEST(GdsPaths, EveryRouteDeliversTheRightBytesUnderOverlappingWrites) {
   }
 }
 
+TEST(GdsPaths, AReadAwaitsDataThatItsCompletionHasPassed) {
+  for (const std::string machine : {"", "--system bam", "--ssd cm7r --ssds 4"}) {
+    for (const std::string load : {"--bs 4k", "--bs 1M", "--bs 70001"}) {
+      SCOPED_TRACE(testing::Message() << machine << " " << load);
+      const Document result =
+          result_of({"bench --path gds --set gpu.lanes=1 --threads 16 --ios 100", machine, load});
+      EXPECT_GT(result.count("requests.read_bytes"), 0);
+      EXPECT_EQ(result.count("checks.bytes_verified"), result.count("requests.read_bytes"));
+    }
+  }
+}
+
+TEST(GdsPaths, DataThatNeverArrivesStillFailsTheRun) {
+  const Document result = result_of(
+      {"bench --path gds --set host.peer_traffic=none --set ssd.parent=root --ios 10"}, 1);
+  EXPECT_EQ(result.count("checks.mismatches"), 10);
+}
+
 TEST(GdsPaths, ReplaysSplitRequestsFlushesAndDeallocates) {
   const test::ScratchDir scratch;
   const std::string trace =
