@@ -39,6 +39,10 @@ function(peerlane_cpu_kernels name build sources libraries)
   target_compile_definitions(${name}_${build} PRIVATE PEERLANE_BUILD_${upper})
   # Kernels view the same payload through several types, as they may under nvcc.
   target_compile_options(${name}_${build} PRIVATE -fno-strict-aliasing -Wno-unknown-pragmas)
+  # Wide loads of fields that were just stored one by one stall the processor.
+  target_compile_options(${name}_${build} PRIVATE -fno-tree-slp-vectorize)
+  # A frame of any size then meets the guard below its fiber's stack.
+  target_compile_options(${name}_${build} PRIVATE -fstack-clash-protection)
   target_link_libraries(${name}_${build} PRIVATE peerlane_drivers ${libraries})
 endfunction()
 

@@ -19,6 +19,8 @@ add_library(peerlane_options INTERFACE)
 target_include_directories(peerlane_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(peerlane_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>"
+  # Programs bind their libraries at the start, so a call needs no stub.
+  "$<$<COMPILE_LANGUAGE:CXX>:-fno-plt>"
   # GCC 12 reports overlaps that do not exist inside std::string, reads of empty members of
   # std::variant, and takes batched files for headers.
   "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict;-Wno-maybe-uninitialized;-Wno-subobject-linkage>"

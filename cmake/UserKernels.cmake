@@ -41,7 +41,8 @@ function(peerlane_declare_user_kernels name)
   # Kernels view the same payload through several types, as they may under nvcc.
   target_compile_options(${name} PRIVATE -fno-strict-aliasing -Wno-unknown-pragmas
                          "SHELL:-include cuda_runtime.h")
-  # A local array too large for its fiber's stack then covers the canary, however little is used.
+  # A local array too large for its fiber's stack then meets the guard, or covers the canary where
+  # there is none, however little of it is used.
   target_compile_options(${name} PRIVATE -ftrivial-auto-var-init=pattern -fstack-clash-protection)
   target_link_libraries(${name} PUBLIC peerlane::simulator)
   set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)

@@ -22,6 +22,10 @@ struct Dim3 {
     return {static_cast<unsigned>(rank % x), static_cast<unsigned>(rank / x % y),
             static_cast<unsigned>(rank / x / y)};
   }
+  /// The inverse.
+  [[nodiscard]] constexpr std::uint64_t rank(Dim3 position) const {
+    return (std::uint64_t{position.z} * y + position.y) * x + position.x;
+  }
   unsigned x, y, z;
 };
 

@@ -2,30 +2,13 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
-#include <memory>
 #include <span>
-#include <vector>
 
 #include "drivers/gpu/continuation.hpp"
 #include "drivers/gpu/prefetch.hpp"
+#include "drivers/gpu/stack_pool.hpp"
 
 namespace peerlane::gpu {
-
-/// Stacks for fibers. A process can have only some 32,000 guard pages, so these have none, and
-/// Fiber checks a canary instead.
-class StackPool {
- public:
-  explicit StackPool(std::size_t stack_bytes) : stack_bytes_(stack_bytes) {}
-
-  /// The stack lasts as long as the pool.
-  std::span<std::byte> take();
-
- private:
-  std::size_t stack_bytes_;
-  std::size_t taken_ = 0;
-  std::vector<std::shared_ptr<std::byte>> slabs_;
-};
 
 /// A stackful coroutine that stays on one CPU thread. Destroying it abandons whatever it was doing.
 class Fiber : private Continuation {
@@ -33,16 +16,18 @@ class Fiber : private Continuation {
   /// Must neither return nor throw.
   using Body = void (*)(void* argument);
 
-  Fiber(std::span<std::byte> stack, Body body, void* argument);
+  Fiber(const Stack& stack, Body body, void* argument);
   Fiber(const Fiber&) = delete;
   Fiber& operator=(const Fiber&) = delete;
   ~Fiber();
 
   /// Runs the fiber until it suspends.
   void resume() {
+    running_ = this;
     before_switch(true);
     swap();
     after_switch(false);
+    running_ = nullptr;
   }
 
   /// Called by the fiber itself.
@@ -52,28 +37,33 @@ class Fiber : private Continuation {
     after_switch(true);
   }
 
-  /// Asks for the stack of a fiber that has long been suspended, and will soon be resumed.
-  [[gnu::always_inline]] void prefetch() const {
-    constexpr std::size_t kMost = 2048;
+  /// Asks for up to `most` bytes of the stack of a fiber that has long been suspended.
+  [[gnu::always_inline]] void prefetch(std::size_t most) const {
     const auto used = static_cast<std::size_t>(stack_top() - stack_pointer());
-    gpu::prefetch(stack_pointer(), used < kMost ? used : kMost);
-    prefetch_canary();
+    gpu::prefetch(stack_pointer(), used < most ? used : most);
+    __builtin_prefetch(canary_);
   }
-  [[gnu::always_inline]] void prefetch_canary() const { __builtin_prefetch(stack_.data()); }
 
   using Continuation::stack_pointer;
-  [[nodiscard]] const std::byte* stack_top() const { return stack_.data() + stack_.size(); }
+  [[nodiscard]] const std::byte* stack_top() const { return std::to_address(stack_.bytes.end()); }
   [[nodiscard]] bool on_stack(const void* pointer) const {
-    return pointer >= stack_.data() && pointer < stack_top();
+    return pointer >= stack_.bytes.data() && pointer < stack_top();
   }
   /// Whether the suspended fiber is, or has been, beyond the end of its stack.
   [[nodiscard]] bool overflowed() const {
-    return stack_pointer() < stack_.data() ||
-           std::memcmp(stack_.data(), &kCanary, sizeof(kCanary)) != 0;
+    return stack_pointer() < stack_.bytes.data() || *canary_ != kCanary;
   }
+
+  // For the handler of faults.
+  /// The one that runs on this CPU thread, if any.
+  static Fiber* running() { return running_; }
+  /// Lets the fiber go on if `address` lies in its stack's reserve, and says whether.
+  bool overflow_into(const void* address);
 
  private:
   static constexpr std::uint64_t kCanary = 0xfee1dead5ac4ed00;
+
+  static inline thread_local constinit Fiber* running_ = nullptr;
 
   static void enter(Continuation& own);
 
@@ -88,7 +78,8 @@ class Fiber : private Continuation {
   void after_switch(bool /*inward*/) {}
 #endif
 
-  std::span<std::byte> stack_;
+  const std::uint64_t* canary_;  ///< Under a guard it is a constant that every fiber shares.
+  Stack stack_;
   Body body_;
   void* argument_;
 };

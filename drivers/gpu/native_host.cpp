@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t kNativeStackBytes = 128 * kKiB;
 
 struct NativeThread {
-  NativeThread(std::span<std::byte> stack, Entry kernel, const void* kernel_arguments)
+  NativeThread(const Stack& stack, Entry kernel, const void* kernel_arguments)
       : entry(kernel), arguments(kernel_arguments), fiber(stack, run, this) {}
 
   static void run(void* argument) {

@@ -14,6 +14,7 @@ namespace peerlane::gpu {
     __builtin_prefetch(at + 2 * kLine);
     __builtin_prefetch(at + 3 * kLine);
   }
+#pragma GCC unroll 4
   for (std::size_t done = 0; done < bytes; done += kLine) __builtin_prefetch(at + done);
 }
 

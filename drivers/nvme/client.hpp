@@ -27,8 +27,8 @@ class Client {
                                          : nullptr),
         queue_(index % volume.queues_per_drive) {}
 
-  PEERLANE_DEVICE Status read(std::uint64_t offset, std::uint64_t length, const Buffer& buffer,
-                              std::uint64_t frame) {
+  PEERLANE_FIBER_INLINE PEERLANE_DEVICE Status read(std::uint64_t offset, std::uint64_t length,
+                                                    const Buffer& buffer, std::uint64_t frame) {
     if (!fits(offset, length, buffer, frame)) return Status::bad_request;
     const Journaled entry(volume_.journal, IoOpcode::read, offset, length);
     if (length == 0) return Status::success;
@@ -118,7 +118,7 @@ class Client {
 
   /// Calls `attempt` until it succeeds, or no retry and no life is left.
   template <class Attempt>
-  PEERLANE_DEVICE Status insist(Attempt attempt) {
+  PEERLANE_FIBER_INLINE PEERLANE_DEVICE Status insist(Attempt attempt) {
     for (std::uint32_t retries = 0;;) {
       const Status status = attempt();
       if (status == Status::success) return status;
@@ -132,8 +132,8 @@ class Client {
     }
   }
 
-  PEERLANE_DEVICE Status fetch(std::uint64_t offset, std::uint64_t length, const Buffer& buffer,
-                               std::uint64_t frame) {
+  PEERLANE_FIBER_INLINE PEERLANE_DEVICE Status fetch(std::uint64_t offset, std::uint64_t length,
+                                                     const Buffer& buffer, std::uint64_t frame) {
     return insist([&] {
       transfer(IoOpcode::read, offset, length, buffer, frame);
       Status status = finish();
@@ -165,8 +165,9 @@ class Client {
   }
 
   /// Issues the commands that move the range's blocks.
-  PEERLANE_DEVICE void transfer(IoOpcode opcode, std::uint64_t offset, std::uint64_t length,
-                                const Buffer& buffer, std::uint64_t frame) {
+  PEERLANE_FIBER_INLINE PEERLANE_DEVICE void transfer(IoOpcode opcode, std::uint64_t offset,
+                                                      std::uint64_t length, const Buffer& buffer,
+                                                      std::uint64_t frame) {
     const std::uint64_t end = align_up(offset + length, volume_.block_size);
     for (std::uint64_t at = align_down(offset, volume_.block_size);
          at < end && status_ == Status::success;) {
@@ -210,8 +211,8 @@ class Client {
     return Status::success;
   }
 
-  PEERLANE_DEVICE void issue(std::uint32_t drive, const Command& command,
-                             const DsmRange& range = {}) {
+  PEERLANE_FIBER_INLINE PEERLANE_DEVICE void issue(std::uint32_t drive, const Command& command,
+                                                   const DsmRange& range = {}) {
     if (issued_ - retired_ == volume_.window) retire();
     if (status_ == Status::disabled) return;
     Pending& pending = pendings_[issued_++ % volume_.window];
@@ -227,7 +228,7 @@ class Client {
   }
 
   /// Waits for every issued command, and returns the first failure among them.
-  PEERLANE_DEVICE Status finish() {
+  PEERLANE_FIBER_INLINE PEERLANE_DEVICE Status finish() {
     while (retired_ != issued_) retire();
     issued_ = retired_ = 0;
     const Status status = status_;

@@ -110,8 +110,9 @@ PEERLANE_DEVICE inline void free_slots(QueuePair& queue, std::uint64_t& freed) {
 }
 
 /// Waits for `goal`, which only reaping brings about, and reaps whenever nobody else does.
-PEERLANE_DEVICE inline Woken reap_until(QueuePair& queue, const gpu::Watch& goal,
-                                        Nanoseconds deadline) {
+PEERLANE_FIBER_INLINE PEERLANE_DEVICE inline Woken reap_until(QueuePair& queue,
+                                                              const gpu::Watch& goal,
+                                                              Nanoseconds deadline) {
   const gpu::Limit limit{queue.disabled, deadline};
   Woken woken = gpu::wait(goal, gpu::claim(queue.reaper), limit);
   if (woken != Woken::second) return woken;
@@ -146,8 +147,9 @@ PEERLANE_DEVICE inline bool await_slot(QueuePair& queue, std::uint64_t ticket) {
 
 /// Sends a command, and returns once its doorbell has been rung. The queue fills in CID and NSID,
 /// and points a Dataset Management command at a copy of `range`. Every call needs a `complete`.
-PEERLANE_OUTLINED inline void submit(QueuePair& queue, Command command, Pending& pending,
-                                     const DsmRange& range = {}) {
+PEERLANE_FIBER_INLINE PEERLANE_OUTLINED inline void submit(QueuePair& queue, Command command,
+                                                           Pending& pending,
+                                                           const DsmRange& range = {}) {
   using gpu::Order;
   using gpu::Scope;
   if (queue.read_only && command.opc != static_cast<std::uint8_t>(IoOpcode::read) &&
@@ -170,9 +172,9 @@ PEERLANE_OUTLINED inline void submit(QueuePair& queue, Command command, Pending&
       queue.ranges[index] = range;
       command.prp1 = queue.ranges_address + index * sizeof(DsmRange);
     }
+    queue.sq[slot] = command;
     pending.state = 0;
     queue.owners[index] = &pending;
-    queue.sq[slot] = command;
     // Publishes the command, and the payload of a write, to the ringer.
     gpu::store(queue.ready[slot], ticket + 1, Order::release, Scope::device);
     protocol::ring_through(queue, ticket);
@@ -181,7 +183,7 @@ PEERLANE_OUTLINED inline void submit(QueuePair& queue, Command command, Pending&
 }
 
 /// Waits for a submitted command. Whatever this returns, the drive is done with the buffer.
-PEERLANE_OUTLINED inline Status complete(QueuePair& queue, Pending& pending) {
+PEERLANE_FIBER_INLINE PEERLANE_OUTLINED inline Status complete(QueuePair& queue, Pending& pending) {
   const gpu::Woken woken = protocol::reap_until(
       queue, gpu::differs(pending.state, 0, gpu::Scope::device), pending.rung + queue.timeout);
   if (woken == gpu::Woken::first) return static_cast<Status>(pending.state & ~Pending::kDone);

@@ -139,6 +139,12 @@ void DriveMonitor::send() {
   site_.port.send();
 }
 
+bool DriveMonitor::write_formula(const Dma& dma, const Formula& formula) {
+  if (!site_.port.write_formula(dma, formula)) return false;
+  view_.dma_write(dma);
+  return true;
+}
+
 bool DriveMonitor::in_admin_queue(BusAddress address) const {
   return !view_.queues.empty() && raw(address) - raw(view_.queues[0].cq_base) <
                                       view_.queues[0].cq_entries * sizeof(nvme::Completion);

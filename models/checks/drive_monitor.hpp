@@ -44,6 +44,7 @@ class DriveMonitor : public DriveTap {
   void read(const Dma& dma) override;
   std::span<std::byte> prepare_write(const Dma& dma) override;
   void send() override;
+  bool write_formula(const Dma& dma, const Formula& formula) override;
 
  protected:
   [[nodiscard]] std::uint32_t index() const { return view_.index; }

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "models/checks/drive_view.hpp"
-#include "models/core/pool.hpp"
 
 namespace peerlane::models {
 namespace {
@@ -49,12 +48,22 @@ class RefusalRule : public Rule {
     std::uint8_t opcode = 0;
   };
 
+  /// Ids take turns, so a record's place is not in the caches until some time after its fetch.
+  void file_latest() {
+    if (latest_place_ != nullptr) *std::exchange(latest_place_, nullptr) = latest_;
+  }
+
   void fetched(std::uint32_t queue, const nvme::Command& command) {
+    file_latest();
     const auto id = static_cast<std::size_t>(command.cid);
     if (queue >= flights_.size()) flights_.resize(queue + 1);
-    if (id >= flights_[queue].size()) flights_[queue].resize(id + 1);
-    if (flights_[queue][id] == nullptr) flights_[queue][id] = &pool_.take();
-    Flight& flight = *flights_[queue][id];
+    if (id >= flights_[queue].size()) [[unlikely]] {
+      flights_[queue].reserve(view_.queues[queue].sq_entries);
+      flights_[queue].resize(id + 1);
+    }
+    __builtin_prefetch(&flights_[queue][id], 1);
+    latest_place_ = &flights_[queue][id];
+    Flight& flight = latest_;
     flight.ringer = view_.queues[queue].ringer[0];
     flight.lba = static_cast<std::uint64_t>(command.slba());
     flight.blocks = command.blocks();
@@ -66,15 +75,13 @@ class RefusalRule : public Rule {
     const auto queue = static_cast<std::uint32_t>(completion.sqid);
     const nvme::CommandId cid = nvme::Completion::cid_of(completion.dw3);
     if (status != Status::success) blame(queue, cid, status);
-    const auto id = static_cast<std::size_t>(cid);
-    if (view_.queues[queue].copies[id] == 1)
-      pool_.give_back(*std::exchange(flights_[queue][id], nullptr));
   }
 
-  void blame(std::uint32_t queue, nvme::CommandId cid, Status status) const {
+  void blame(std::uint32_t queue, nvme::CommandId cid, Status status) {
     const char* rule = rule_of(status, queue == 0);
     if (rule == nullptr) return;
-    const Flight& flight = *flights_[queue][static_cast<std::size_t>(cid)];
+    file_latest();
+    const Flight& flight = flights_[queue][static_cast<std::size_t>(cid)];
     std::string why = nvme::describe(status);
     const auto opcode = static_cast<nvme::IoOpcode>(flight.opcode);
     if (status == Status::invalid_field &&
@@ -91,8 +98,9 @@ class RefusalRule : public Rule {
   }
 
   const DriveView& view_;
-  Pool<Flight> pool_;  ///< Ids take turns, so a record for each would never be in the caches.
-  std::vector<std::vector<Flight*>> flights_;  ///< By queue, then by command id.
+  Flight latest_;
+  Flight* latest_place_ = nullptr;
+  std::vector<std::vector<Flight>> flights_;  ///< By queue, then by command id.
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <array>
 #include <csignal>
 
+#include "drivers/gpu/stack_fault.hpp"
 #include "models/gpu/thread.hpp"
 
 namespace peerlane::models {
@@ -40,13 +41,7 @@ void watchdog_tick(int /*signal*/) {
 
 Watchdog::Watchdog(Time limit) {
   if (limit == Time{}) return;
-  // A fiber's stack has no room for a signal's frame.
-  static thread_local std::vector<std::byte> spare(256 * kKiB);
-  stack_t stack{};
-  if (sigaltstack(nullptr, &stack) == 0 && (stack.ss_flags & SS_DISABLE) != 0) {
-    stack = {spare.data(), 0, spare.size()};
-    sigaltstack(&stack, nullptr);
-  }
+  gpu::provide_signal_stack();
   struct sigaction action {};
   action.sa_handler = watchdog_tick;
   action.sa_flags = SA_ONSTACK | SA_RESTART;

@@ -16,17 +16,19 @@ struct Context {
 
   [[nodiscard]] Time now() const { return events.now(); }
 
-  void violation(std::string rule, std::string message) {
+  [[gnu::cold]] void violation(std::string rule, std::string message) {
     report({std::move(rule), std::move(message)});
   }
-  void report(Violation violation) {
+  [[gnu::cold]] void report(Violation violation) {
     violation.time = now();
     if (probe != nullptr && violations.keeps(violation.rule)) probe->explain(violation);
     violations.add(std::move(violation));
   }
   /// The probe, if it wants to see every access.
   [[nodiscard]] Probe* deep_probe() const {
-    return probe != nullptr && probe->deep ? probe : nullptr;
+    if (probe != nullptr && probe->deep) [[unlikely]]
+      return probe;
+    return nullptr;
   }
 
   /// The component's own stream, so that adding a component changes no other's numbers.

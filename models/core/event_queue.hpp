@@ -1,14 +1,12 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 #include "models/core/arena.hpp"
+#include "models/core/event_wheel.hpp"
 #include "models/core/time.hpp"
 
 namespace peerlane::models {
@@ -18,13 +16,14 @@ namespace peerlane::models {
 /// Events run in order of time, then of rank. They cannot be cancelled: a handler checks whether
 /// it is still wanted.
 ///
-/// Where events are dense or far off, it fetches their arguments into the cache ahead. An argument
-/// with a member `needs_next()` names one more place to fetch.
+/// The next few wait in a sorted list, and all others in a wheel. An event's argument is fetched
+/// into the caches as it leaves the wheel. One with a member `needs_next()` names one more place to
+/// fetch.
 class EventQueue {
  public:
-  /// Ranks from here up run after all of an instant's events that were scheduled by `at`.
+  /// The 2^62 ranks from here up run after all of an instant's events that were scheduled by `at`.
+  /// Two events of one instant must not share a rank.
   static constexpr std::uint64_t kLateRank = std::uint64_t{1} << 63;
-  static constexpr std::uint64_t kLastRank = ~std::uint64_t{0};
 
   EventQueue() = default;
   EventQueue(const EventQueue&) = delete;
@@ -42,6 +41,11 @@ class EventQueue {
   void at(Time time, T& object, Argument& argument) {
     at_rank<Method>(time, sequence_++, object, argument);
   }
+  /// The same, but after the events of late ranks too.
+  template <auto Method, class T, class Argument>
+  void at_end_of(Time time, T& object, Argument& argument) {
+    at_rank<Method>(time, kLateRank + kLateRank / 2 + sequence_++, object, argument);
+  }
   template <auto Method, class T, class Argument>
   void at_rank(Time time, std::uint64_t rank, T& object, Argument& argument) {
     const void* more = nullptr;
@@ -50,7 +54,7 @@ class EventQueue {
   }
 
   /// The time of the earliest event, or kNever.
-  [[nodiscard]] Time next() const;
+  [[nodiscard]] Time next() const { return first_ != &end_ ? first_->time : wheel_.next(); }
 
   /// Runs the events up to and including `limit`, which the clock then shows unless it is kNever.
   /// Returns false when `stop` was called or `budget` events have run.
@@ -61,55 +65,39 @@ class EventQueue {
   /// Moves the clock forward to `time`, before which no event is due.
   void catch_up(Time time) { now_ = std::max(now_, time); }
 
-  /// For a handler that would schedule itself at `time`: moves the clock there if nothing else
-  /// comes first, and says whether it did.
+  /// For a handler that would schedule itself at `time`: moves the clock there if it is plain that
+  /// nothing else comes first, and says whether it did.
   bool skip_to(Time time) {
-    if (time > limit_ || budget_ <= 0) return false;
-    if (first_ == nullptr) refill(time);
-    if (first_ != nullptr && first_->time <= time) return false;
+    if (time >= std::min(first_->time, clear_until_) || budget_ <= 0) return false;
     --budget_;
     now_ = time;
     return true;
   }
 
-  /// For a handler that is about to return: if the next event calls `Method` on the same object,
-  /// begins that event and returns its argument, for the handler to carry out.
-  template <auto Method, class Argument, class T>
-  Argument* take_next(T& object) {
-    if (budget_ <= 1) return nullptr;
-    if (first_ == nullptr) refill(limit_);
-    Event* event = first_;
-    if (event == nullptr || event->handler != &call<Method, T, Argument> ||
-        event->object != &object || event->time > std::min<Time>(limit_, kLongestRun))
-      return nullptr;
-    --budget_;
-    begin(event);
-    return static_cast<Argument*>(event->argument);
+  /// For a handler that is about to return: goes on with `run` up to the next event that calls
+  /// `Method`, on whatever object. It begins that one and returns its argument, for the handler to
+  /// carry out. Null means that `run` is over.
+  template <auto Method, class T, class Argument>
+  Argument* run_until() {
+    while (budget_ > 1) {
+      const Event* event = begin_next();
+      if (event == nullptr) break;
+      --budget_;
+      if (event->handler == &call<Method, T, Argument>)
+        return static_cast<Argument*>(event->argument);
+      event->handler(event->object, event->argument);
+    }
+    return nullptr;
   }
 
  private:
-  using Handler = void (*)(void* object, void* argument);
-
-  struct alignas(64) Event {
-    Time time;
-    std::uint64_t rank;
-    Handler handler;
-    void* object;
-    void* argument;
-    const void* more;  ///< To fetch ahead. It may be null, or freed.
-    Event* next;       ///< In its slot of the wheel, or among the spares.
-    Event* earlier;    ///< Scheduled a few events before it: in a burst, further down its list.
-  };
-  struct Sorted {
-    __uint128_t key;
-    Event* event;
-  };
-
-  static constexpr unsigned kSlotShift = 13;  ///< A slot of the wheel spans about 8 ns.
-  static constexpr std::int64_t kSlots = 64 * 64;
-  static constexpr unsigned kEraShift = 11;  ///< An era spans half the wheel.
-  static constexpr std::int64_t kEras = 64;
-  static constexpr std::int64_t kNoSlot = INT64_MAX;
+  // The list is filled from the wheel up to so many events, or so far ahead.
+  static constexpr std::size_t kListed = 20;
+  static constexpr Time kReach = 8us;
+  static constexpr std::size_t kMostListed = 64;  ///< Beyond, the later ones go back.
+  // Events that are due soon have a small pool of their own, which no burst can scatter.
+  static constexpr Time kSoon = 16us;
+  static constexpr std::size_t kMostSoon = 4096;
 
   template <auto Method, class T, class Argument>
   static void call(void* object, [[maybe_unused]] void* argument) {
@@ -120,104 +108,67 @@ class EventQueue {
     }
   }
 
-  static std::int64_t slot_of(Time time) { return time.count() >> kSlotShift; }
-  void push(Time time, std::uint64_t rank, Handler handler, void* object, void* argument,
+  void push(Time time, std::uint64_t rank, Event::Handler handler, void* object, void* argument,
             const void* more) {
-    if (time < now_ || spares_ == nullptr) [[unlikely]]
-      add_spare(time);
-    Event* event = std::exchange(spares_, spares_->next);
+    Event* event = soon_spares_;
+    if (static_cast<std::uint64_t>((time - now_).count()) >= std::uint64_t{kSoon.count()} ||
+        event == nullptr) [[unlikely]] {
+      event = take_other_spare(time);
+    } else {
+      soon_spares_ = event->next;
+    }
     event->time = time;
     event->rank = rank;
     event->handler = handler;
     event->object = object;
     event->argument = argument;
     event->more = more;
-    event->earlier = std::exchange(recent_[pushed_++ % recent_.size()], event);
-    file(event, slot_of(time));
+    if (time >= horizon_.time) [[unlikely]]
+      return file(event);
+    Event** link = &first_;
+    while ((*link)->time < time) link = &(*link)->next;
+    if ((*link)->time == time || --until_count_ <= 0) [[unlikely]]
+      return file(event);
+    event->next = std::exchange(*link, event);
   }
   /// Throws when `time` is past.
-  void add_spare(Time time);
+  Event* take_other_spare(Time time);
+  /// Puts any event where it belongs.
+  void file(Event* event);
+  void shorten_list();
 
-  void file(Event* event, std::int64_t slot) {
-    if (static_cast<std::uint64_t>(slot - cursor_ - 1) >= kSlots - 1) [[unlikely]]
-      return slot <= cursor_ ? push_near(event) : push_beyond(event);
-    const std::uint64_t index = slot & (kSlots - 1);
-    event->next = std::exchange(wheel_[index], event);
-    occupied_[index / 64] |= std::uint64_t{1} << index % 64;
-    occupied_words_ |= std::uint64_t{1} << index / 64;
+  /// Takes the next event within the limit, if any, and moves the clock to it. Its fields stay as
+  /// they are until another is scheduled.
+  const Event* begin_next() {
+    if (first_->time >= gate_) [[unlikely]] {
+      if (!prepare_next()) return nullptr;
+    }
+    Event* event = std::exchange(first_, first_->next);
+    event->next = std::exchange(*event->spares, event);
+    now_ = event->time;
+    return event;
   }
-  void push_near(Event* event);
-  void push_beyond(Event* event);
-  [[nodiscard]] std::int64_t next_era() const;
-  void bring_closer();
+  /// Returns whether an event is due within the limit. It is then the first.
+  bool prepare_next();
+  void pull();
 
-  [[nodiscard]] std::int64_t next_wheel_slot() const {
-    const std::uint64_t index = cursor_ & (kSlots - 1);
-    const std::uint64_t ahead = occupied_[index / 64] >> index % 64;
-    if (ahead != 0) return cursor_ + std::countr_zero(ahead);
-    if (occupied_words_ == 0) return kNoSlot;
-    const int words =
-        1 + std::countr_zero(std::rotr(occupied_words_, static_cast<int>(index / 64 + 1)));
-    return (cursor_ & ~std::int64_t{63}) + std::int64_t{64} * words +
-           std::countr_zero(occupied_[(index / 64 + words) % 64]);
-  }
-
-  /// Moves the cursor to `slot`, and takes its events off the wheel.
-  void take_slot(std::int64_t slot) {
-    cursor_ = slot;
-    const std::uint64_t index = slot & (kSlots - 1);
-    const std::uint64_t word = occupied_[index / 64] & ~(std::uint64_t{1} << index % 64);
-    occupied_[index / 64] = word;
-    occupied_words_ &= ~(std::uint64_t{word == 0} << index / 64);
-    first_ = std::exchange(wheel_[index], nullptr);
-    if (first_->next != nullptr) sort_near();
-  }
-  /// Orders the list that `first_` leads.
-  void sort_near();
-  void sort_and_fetch();
-
-  /// Finds `first_`, if an event is due by the slot of `limit`.
-  void refill(Time limit) {
-    const std::int64_t slot = next_wheel_slot();
-    if (std::min(slot, slot_of(limit)) >= next_beyond_) [[unlikely]]
-      return refill_from_beyond(limit);
-    if (slot <= slot_of(limit)) return take_slot(slot);
-    if (limit != kNever) cursor_ = std::max(cursor_, slot_of(limit));
-  }
-  void refill_from_beyond(Time limit);
-
-  /// Takes `first_`, whose fields stay as they are until the next event is scheduled.
-  void begin(Event* first) {
-    first_ = near_count_ == 0 ? nullptr : pop_near();
-    now_ = first->time;
-    first->next = std::exchange(spares_, first);
-  }
-  Event* pop_near();
-  static void fetch_ahead(const Event& event);
-
-  // `first_`, `sorted_` and the heap `late_` hold every event up to the slot `cursor_`. Later ones
-  // wait unsorted in a wheel of slots, those beyond it in a wheel of eras, and the rest in the heap
-  // `far_`.
   Time now_{};
-  Time limit_{};
+  Event* first_ = &end_;
+  std::int64_t until_count_ = 0;  ///< Insertions before the list is counted again.
+  EventWheel::Horizon horizon_{};
+  Time gate_{};         ///< A first event before it is within the limit, and needs no pull.
+  Time clear_until_{};  ///< What comes before it is within the limit, and before all of the wheel.
   std::int64_t budget_ = 0;
   std::uint64_t sequence_ = 0;
-  Event* first_ = nullptr;      ///< Null only when the other two are empty too.
-  std::size_t near_count_ = 0;  ///< In those two.
-  Event* spares_ = nullptr;
-  std::int64_t cursor_ = 0;
-  std::int64_t next_beyond_ = kNoSlot;  ///< The first slot that `eras_` or `far_` may hold.
-  std::uint64_t occupied_words_ = 0;
-  std::uint64_t occupied_eras_ = 0;
-  std::vector<Sorted> sorted_;  ///< What the slot held when it was taken, the earliest last.
-  std::vector<Event*> late_;
-  std::vector<Event*> far_;
-  Arena storage_;
-  std::uint64_t pushed_ = 0;
-  std::array<Event*, 16> recent_{};  ///< The latest to be scheduled.
-  std::array<Event*, kSlots> wheel_{};
-  std::array<std::uint64_t, kSlots / 64> occupied_{};
-  std::array<Event*, kEras> eras_{};
+  Event* soon_spares_ = nullptr;
+  Event* later_spares_ = nullptr;
+  Time limit_{};
+  Time pull_at_{};
+  std::size_t soon_made_ = 0;
+  Event end_{kNever, ~std::uint64_t{0}};
+  Arena soon_storage_;
+  Arena later_storage_;
+  EventWheel wheel_;
 };
 
 }  // namespace peerlane::models

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <memory>
+#include <utility>
 #include <vector>
 
+#include "drivers/gpu/arithmetic.hpp"
 #include "models/core/arena.hpp"
 
 namespace peerlane::models {
@@ -21,29 +23,37 @@ class Pool {
 
   template <class... Arguments>
   T& take(Arguments&&... arguments) {
-    if (spares_ == 0) [[unlikely]]
+    if (spares_ == nullptr) [[unlikely]]
       return make(std::forward<Arguments>(arguments)...);
-    return *free_[--spares_];
+    return *std::exchange(spares_, link_of(*spares_));
   }
 
-  void give_back(T& object) { free_[spares_++] = &object; }
+  void give_back(T& object) { link_of(object) = std::exchange(spares_, &object); }
 
-  [[nodiscard]] std::size_t in_use() const { return all_.size() - spares_; }
+  [[nodiscard]] std::size_t in_use() const {
+    std::size_t count = all_.size();
+    for (T* spare = spares_; spare != nullptr; spare = link_of(*spare)) --count;
+    return count;
+  }
   /// In the order of their making, whether in use or not.
   [[nodiscard]] const std::vector<T*>& all() const { return all_; }
 
  private:
+  static constexpr std::size_t link_offset() { return align_up(sizeof(T), alignof(T*)); }
+  /// The next spare, behind the object.
+  static T*& link_of(T& object) {
+    return *reinterpret_cast<T**>(reinterpret_cast<std::byte*>(&object) + link_offset());
+  }
+
   template <class... Arguments>
   [[gnu::noinline]] T& make(Arguments&&... arguments) {
-    free_.push_back(nullptr);
-    return *all_.emplace_back(new (arena_.allocate(sizeof(T)))
-                                  T(std::forward<Arguments>(arguments)...));
+    return *all_.emplace_back(new (arena_.allocate(align_up(
+        link_offset() + sizeof(T*), alignof(T)))) T(std::forward<Arguments>(arguments)...));
   }
 
   Arena arena_;
   std::vector<T*> all_;
-  std::vector<T*> free_;  ///< It has room for all, and the first `spares_` are free.
-  std::size_t spares_ = 0;
+  T* spares_ = nullptr;
 };
 
 /// A first-in, first-out line of objects that have a member `T* next`.

@@ -32,6 +32,8 @@ class Injector : public DriveMonitor {
   void read(const Dma& dma) override;
   std::span<std::byte> prepare_write(const Dma& dma) override;
   void send() override;
+  /// It may flip a bit of the bytes.
+  bool write_formula(const Dma& /*dma*/, const Formula& /*formula*/) override { return false; }
 
  private:
   /// A command that the controller has not been given.

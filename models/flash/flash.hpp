@@ -18,6 +18,9 @@ class Flash : public Media, private Ftl::Work, private Die::Owner {
 
   void start(MediaJob& job, Time earliest) override;
   void load(std::uint64_t offset, std::span<std::byte> data) override;
+  [[nodiscard]] Formula formula(std::uint64_t offset) const override {
+    return ftl_->untouched() ? contents().formula(offset) : Formula{};
+  }
   void discard(std::uint64_t offset, std::uint64_t length) override;
   [[nodiscard]] bool volatile_cache() const override { return !config_.power_loss_protection; }
 

@@ -85,8 +85,7 @@ void Processor::release_lanes(Warp& warp, std::uint32_t mask) {
 std::uint32_t Processor::active_lanes(Thread& thread) {
   catch_up(thread);
   Warp& warp = *thread.warp;
-  if (warp.counting.empty())
-    events_.at_rank<&Processor::count_lanes>(thread.clock, EventQueue::kLastRank, *this, warp);
+  if (warp.counting.empty()) events_.at_end_of<&Processor::count_lanes>(thread.clock, *this, warp);
   warp.counting.push_back(&thread);
   park(thread, Thread::State::synchronising);
   return thread.lane_mask;

@@ -1,8 +1,5 @@
 // What a thread's memory operations and waits do, and what they cost it.
 
-#include <optional>
-
-#include "drivers/gpu/pages.hpp"
 #include "models/checks/inspector.hpp"
 #include "models/gpu/processor.hpp"
 
@@ -15,14 +12,9 @@ using gpu::hooks::Access;
 
 namespace {
 
-/// Null when the thread's operations are not followed.
-Inspector* inspector_of(const Thread& thread) {
-  return thread.unmetered == 0 ? thread.inspector : nullptr;
-}
-
-void acquire_seen(Thread& thread, const gpu::Watch& watch) {
-  if (Inspector* inspector = inspector_of(thread); inspector != nullptr && !thread.spin.parked())
-    inspector->satisfied(thread, watch);
+void acquire_seen(Caller caller, const gpu::Watch& watch) {
+  if (caller.inspector != nullptr && !caller.thread.spin.parked())
+    caller.inspector->satisfied(caller.thread, watch);
 }
 
 /// Field by field: a wide load of what was just stored in pieces waits for every earlier store.
@@ -68,49 +60,53 @@ Time Processor::fence_time(Scope scope) const {
 void Processor::begin_access(Thread& thread, const Access& access) {
   if (access.order != Order::relaxed && access.order != Order::acquire)
     thread.clock += fence_time(access.scope);
+  if (events_.skip_to(thread.clock)) return;
   // The host's caches can fill while other events run.
   __builtin_prefetch(access.word);
-  watches_.prefetch(access.word);
-  catch_up(thread);
+  watches_.prefetch_waiter(access.word);
+  await_turn(thread);
 }
 
-std::uint64_t Processor::load(Thread& thread, const Access& access) {
-  if (thread.unmetered != 0) return read_word(access.word, access.size);
+std::uint64_t Processor::load(Caller caller, const Access& access) {
+  Thread& thread = caller.thread;
+  if (!caller.metered) return read_word(access.word, access.size);
   __builtin_prefetch(access.word);
   catch_up(thread);
   thread.clock += load_time(access.word, access.scope);
-  if (thread.inspector != nullptr) thread.inspector->atomic_read(thread, access, thread.place());
+  if (caller.inspector != nullptr) caller.inspector->atomic_read(thread, access, thread.place());
   const std::uint64_t value = read_word(access.word, access.size);
   thread.spin.saw(access.word, access.size, value, access.scope, thread.clock);
   return value;
 }
 
-void Processor::store(Thread& thread, const Access& access, std::uint64_t value) {
-  if (thread.unmetered == 0) {
+void Processor::store(Caller caller, const Access& access, std::uint64_t value) {
+  Thread& thread = caller.thread;
+  if (caller.metered) {
     begin_access(thread, access);
     thread.clock += config_.store;
-    if (thread.inspector != nullptr)
-      thread.inspector->atomic_write(thread, access, thread.place(), false);
+    if (caller.inspector != nullptr)
+      caller.inspector->atomic_write(thread, access, thread.place(), false);
   }
   write_word(access.word, access.size, value);
   watches_.written(access.word, access.size);
 }
 
-template <class Change>
-std::uint64_t Processor::modify(Thread& thread, const Access& access, Change change) {
-  if (thread.unmetered == 0) {
+std::uint64_t Processor::modify(Caller caller, const Access& access, Change change) {
+  Thread& thread = caller.thread;
+  if (caller.metered) {
     begin_access(thread, access);
     thread.clock +=
         atomic_delay(access.word) + std::max(config_.atomic, load_time(access.word, access.scope));
   }
   const std::uint64_t old = read_word(access.word, access.size);
-  const std::optional<std::uint64_t> value = change(old);
-  if (Inspector* inspector = inspector_of(thread)) {
-    if (value) inspector->atomic_write(thread, access, thread.place(), true);
-    if (!value) inspector->atomic_read(thread, access, thread.place());
+  if (change.expected.value_or(old) == old) {
+    if (caller.inspector != nullptr)
+      caller.inspector->atomic_write(thread, access, thread.place(), true);
+    write_word(access.word, access.size, gpu::updated(old, change.kind, change.operand));
+  } else if (caller.inspector != nullptr) {
+    caller.inspector->atomic_read(thread, access, thread.place());
   }
-  if (value) write_word(access.word, access.size, *value);
-  if (read_word(access.word, access.size) == old && thread.unmetered == 0) {
+  if (read_word(access.word, access.size) == old && caller.metered) {
     thread.spin.saw(access.word, access.size, old, access.scope, thread.clock);
   } else {
     thread.spin.reset();
@@ -143,10 +139,10 @@ void Processor::volatile_access(Thread& thread, void* start, unsigned size, bool
   if (size > 8) thread.spin.reset();
 }
 
-void Processor::fence(Thread& thread, Order order, Scope scope) {
-  if (thread.unmetered != 0 || order == Order::relaxed) return;
-  thread.clock += fence_time(scope);
-  if (thread.inspector != nullptr) thread.inspector->fence(thread, order, scope);
+void Processor::fence(Caller caller, Order order, Scope scope) {
+  if (!caller.metered || order == Order::relaxed) return;
+  caller.thread.clock += fence_time(scope);
+  if (caller.inspector != nullptr) caller.inspector->fence(caller.thread, order, scope);
 }
 
 void Processor::store_register(Thread& thread, gpu::Register target, std::uint32_t value) {
@@ -167,28 +163,29 @@ Time Processor::time_to_see(const gpu::Watch& watch) const {
   return watch.test == gpu::Watch::Test::claim ? load + config_.atomic : load;
 }
 
-Woken Processor::wait(Thread& thread, const gpu::Watch& first, const gpu::Watch& second,
+Woken Processor::wait(Caller caller, const gpu::Watch& first, const gpu::Watch& second,
                       const gpu::Limit& limit) {
-  const bool metered = thread.unmetered == 0;
-  __builtin_prefetch(first.word);
-  watches_.prefetch(first.word);
-  if (second.word != nullptr) {
+  Thread& thread = caller.thread;
+  const bool metered = caller.metered;
+  if (metered && !events_.skip_to(thread.clock)) {
+    __builtin_prefetch(first.word);
+    watches_.prefetch(first.word);
     __builtin_prefetch(second.word);
     watches_.prefetch(second.word);
+    await_turn(thread);
   }
-  if (metered) catch_up(thread);
   if (limit.cancel != nullptr && *limit.cancel != 0) {
-    acquire_seen(thread, cancellation(limit.cancel));
+    acquire_seen(caller, cancellation(limit.cancel));
     return Woken::cancelled;
   }
   if (WatchTable::test(first)) {
     if (metered) thread.clock += time_to_see(first);
-    acquire_seen(thread, first);
+    acquire_seen(caller, first);
     return Woken::first;
   }
   if (second.word != nullptr && WatchTable::test(second)) {
     if (metered) thread.clock += load_time(first.word, first.scope) + time_to_see(second);
-    acquire_seen(thread, second);
+    acquire_seen(caller, second);
     return Woken::second;
   }
 
@@ -213,7 +210,9 @@ void Processor::wake(Thread& thread, Woken why) {
   const gpu::Watch& seen = thread.waiters[why == Woken::second ? 1 : 0].watch;
   if (thread.inspector != nullptr && why != Woken::timed_out)
     acquire_seen(thread, why == Woken::cancelled ? cancellation(thread.cancel) : seen);
-  unpark(thread, events_.now() + (thread.unmetered == 0 ? time_to_see(seen) : Time{}));
+  const Time time = events_.now() + (thread.unmetered == 0 ? time_to_see(seen) : Time{});
+  // The second condition is mostly a job on the side, such as reaping.
+  unpark(thread, time, why == Woken::second);
 }
 
 /// Nearly every wait ends before its deadline, so a thread keeps one alarm and moves it when it
@@ -269,191 +268,3 @@ bool Processor::recheck_waits() {
 }
 
 }  // namespace peerlane::models
-
-namespace peerlane::gpu::hooks {
-namespace {
-
-using models::Spin;
-
-/// The calling thread, for the length of a hook.
-class Call {
- public:
-  Call() : thread(*models::current_thread), processor(thread.processor) {
-    thread.in_hook = true;
-    if (thread.inspector != nullptr) thread.inspector->settle();
-  }
-  /// An operation at `site`, which a schedule may delay.
-  explicit Call(const Site& site) : Call() {
-    thread.site.file = site.file;
-    thread.site.line = site.line;
-    if (models::Inspector* inspector = models::inspector_of(thread)) inspector->step(thread);
-  }
-  Call(const Call&) = delete;
-  Call& operator=(const Call&) = delete;
-  ~Call() { thread.in_hook = false; }
-
-  /// For an operation that a loop which only waits cannot have.
-  [[nodiscard]] models::Thread& acting() const {
-    thread.spin.reset();
-    return thread;
-  }
-  [[nodiscard]] models::Thread& reading(const void* word, const std::byte* stack) const {
-    if (thread.unmetered == 0) thread.spin.before(thread, word, stack);
-    return thread;
-  }
-
-  models::Thread& thread;
-  models::Processor& processor;
-};
-
-/// Nothing but memory has to know of the calling thread's operation.
-bool unobserved() {
-  return models::current_thread->unmetered != 0 && models::current_thread->inspector == nullptr;
-}
-
-[[gnu::flatten, gnu::noinline]] std::uint64_t observed_load(const Access& access) {
-  const Call call(access.site);
-  return call.processor.load(call.reading(access.word, Spin::stack_mark()), access);
-}
-
-[[gnu::flatten, gnu::noinline]] std::uint64_t observed_update(const Access& access, Update kind,
-                                                              std::uint64_t operand) {
-  const Call call(access.site);
-  return call.processor.modify(call.reading(access.word, Spin::stack_mark()), access,
-                               [=](std::uint64_t old) { return updated(old, kind, operand); });
-}
-
-[[gnu::flatten, gnu::noinline]] Nanoseconds settled_time() {
-  const Call call;
-  // What a thread does unmetered after it has read the clock happens at that time.
-  if (call.thread.unmetered != 0) call.processor.catch_up(call.thread);
-  return std::chrono::floor<Nanoseconds>(call.thread.clock);
-}
-
-}  // namespace
-
-std::uint64_t load(const Access& access) {
-  return unobserved() ? models::read_word(access.word, access.size) : observed_load(access);
-}
-
-[[gnu::flatten]] void store(const Access& access, std::uint64_t value) {
-  const Call call(access.site);
-  call.processor.store(call.acting(), access, value);
-}
-
-std::uint64_t update(const Access& access, Update kind, std::uint64_t operand) {
-  if (!unobserved()) return observed_update(access, kind, operand);
-  const std::uint64_t old = models::read_word(access.word, access.size);
-  models::write_word(access.word, access.size, updated(old, kind, operand));
-  models::current_thread->processor.watches().written(access.word, access.size);
-  return old;
-}
-
-std::uint64_t compare_exchange(const Access& access, std::uint64_t expected,
-                               std::uint64_t desired) {
-  const Call call(access.site);
-  return call.processor.modify(
-      call.reading(access.word, Spin::stack_mark()), access,
-      [=](std::uint64_t old) { return old == expected ? std::optional(desired) : std::nullopt; });
-}
-
-[[gnu::flatten]] void fence(Order order, Scope scope, Site site) {
-  const Call call(site);
-  call.processor.fence(call.thread, order, scope);
-}
-
-[[gnu::flatten]] void store_register(Register target, std::uint32_t value, Site site) {
-  const Call call(site);
-  call.processor.store_register(call.acting(), target, value);
-}
-
-[[gnu::flatten]] Woken wait(const Watch& first, const Watch& second, const Limit& limit,
-                            Site site) {
-  const Call call(site);
-  return call.processor.wait(call.acting(), first, second, limit);
-}
-
-Nanoseconds now() {
-  models::Thread& thread = *models::current_thread;
-  thread.spin.read_clock();
-  if (thread.unmetered != 0 || thread.inspector != nullptr) return settled_time();
-  return std::chrono::floor<Nanoseconds>(thread.clock);
-}
-
-void sleep_until(Nanoseconds time) {
-  const Call call;
-  call.processor.sleep_until(call.thread, models::to_time(time));
-}
-
-void sleep_for(Nanoseconds time) {
-  const Call call;
-  if (models::Inspector* inspector = models::inspector_of(call.thread))
-    inspector->step(call.thread);
-  call.processor.sleep_until(call.thread, call.thread.clock + time);
-}
-
-void wake_host() {
-  models::current_thread->processor.wake_host();
-}
-
-void begin_unmetered() {
-  ++Call().acting().unmetered;
-}
-
-void end_unmetered() {
-  --models::current_thread->unmetered;
-}
-
-Votes barrier(bool vote, Site site) {
-  const Call call(site);
-  return call.processor.barrier(call.acting(), vote);
-}
-
-Lanes gather(std::uint32_t mask, std::uint64_t value, Site site) {
-  const Call call(site);
-  return call.processor.gather(call.acting(), mask, value, false);
-}
-
-void sync_lanes(std::uint32_t mask, Site site) {
-  const Call call(site);
-  call.processor.gather(call.acting(), mask, 0, true);
-}
-
-std::uint32_t active_lanes(Site site) {
-  const Call call(site);
-  return call.processor.active_lanes(call.acting());
-}
-
-void* shared_memory(const void* declaration, std::size_t bytes) {
-  const Call call;
-  models::Block& block = *call.thread.block;
-  const std::pair owner{block.run->number, call.thread.index() / block.run->threads.count()};
-  if (std::exchange(block.shared_owner, owner) != owner) block.shared.clear();
-  for (const auto& [key, memory] : block.shared) {
-    if (key == declaration) return memory.get();
-  }
-  const auto& memory = block.shared.emplace_back(declaration, make_shared_memory(bytes)).second;
-  if (call.thread.inspector != nullptr) call.thread.inspector->allocated(memory, bytes, false);
-  return memory.get();
-}
-
-void violation(const char* rule, const char* message, Site site) {
-  const Call call;
-  call.thread.site = site;
-  call.processor.context().violation(rule, message);
-}
-
-void reached(const char* name) {
-  const Call call;
-  if (call.thread.inspector != nullptr)
-    call.thread.inspector->journal().reach(std::string("path.") + name);
-}
-
-void durable(std::uint32_t drive, std::uint64_t lba, std::uint64_t blocks, Site site) {
-  const Call call;
-  call.thread.site = site;
-  if (models::Probe* probe = call.processor.context().probe)
-    probe->claimed_durable(call.thread, drive, lba, blocks);
-}
-
-}  // namespace peerlane::gpu::hooks

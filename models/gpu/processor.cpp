@@ -119,18 +119,19 @@ void Processor::run_threads(void* thread) {
 }
 
 [[gnu::flatten]] void Processor::resume(Thread& first) {
-  // After a switch the processor mispredicts the return, so this takes a run of threads.
+  // After a switch the host's processor mispredicts returns, so the events go on from here.
+  EventQueue& events = events_;
   for (Thread* thread = &first; thread != nullptr;
-       thread = events_.take_next<&Processor::resume, Thread>(*this)) {
+       thread = events.run_until<&Processor::resume, Processor, Thread>()) {
     current_thread = thread;
     gpu::current_coordinates = &thread->coordinates;
-    thread->fiber.prefetch_canary();
+    if (thread->cold_stack != 0) thread->fiber.prefetch(std::exchange(thread->cold_stack, 0));
     thread->fiber.resume();
     current_thread = nullptr;
     if (thread->inspector != nullptr) [[unlikely]]
-      context_.probe->thread_paused(*thread);
+      thread->processor.context_.probe->thread_paused(*thread);
     if (thread->state == Thread::State::idle || thread->fiber.overflowed()) [[unlikely]]
-      end_thread(*thread);
+      thread->processor.end_thread(*thread);
   }
 }
 
@@ -171,12 +172,12 @@ void Processor::park(Thread& thread, Thread::State state) {
   thread.fiber.suspend();
 }
 
-void Processor::unpark(Thread& thread, Time time) {
+void Processor::unpark(Thread& thread, Time time, bool briefly) {
   if (thread.state == Thread::State::watching) time = end_polling(thread, time);
   thread.state = Thread::State::runnable;
   // Others' work has pushed its stack out of the caches.
   constexpr Time kLongAsleep = 4us;
-  if (time - thread.clock > kLongAsleep) thread.fiber.prefetch();
+  if (time - thread.clock > kLongAsleep) thread.cold_stack = briefly ? 384 : 2048;
   thread.clock = std::max(thread.clock, time);
   if (Core* core = thread.core) {
     if (core->taken) return core->ready.push(thread);

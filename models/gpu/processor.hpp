@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <list>
+#include <optional>
 
 #include "drivers/gpu/host.hpp"
 #include "drivers/gpu/work.hpp"
@@ -26,6 +27,13 @@ class Processor {
     const BusMemory& host_memory;
   };
 
+  /// What a read-modify-write does.
+  struct Change {
+    gpu::Update kind;
+    std::uint64_t operand;
+    std::optional<std::uint64_t> expected;  ///< Any other word stays as it is.
+  };
+
   /// With `cores`, it is a CPU: all threads are resident, and take turns on that many cores.
   Processor(const Site& site, const ProcessorConfig& config, std::uint32_t cores = 0);
   Processor(const Processor&) = delete;
@@ -46,19 +54,18 @@ class Processor {
   /// Which threads wait, and where.
   [[nodiscard]] std::string describe_waits() const;
 
-  // The hooks of drivers/gpu/hooks.hpp, called on the thread's fiber. operations.cpp has these,
-  std::uint64_t load(Thread& thread, const gpu::hooks::Access& access);
-  void store(Thread& thread, const gpu::hooks::Access& access, std::uint64_t value);
-  template <class Change>
-  std::uint64_t modify(Thread& thread, const gpu::hooks::Access& access, Change change);
-  void fence(Thread& thread, gpu::Order order, gpu::Scope scope);
+  // What the hooks call, on the thread's fiber. operations.cpp has these,
+  std::uint64_t load(Caller caller, const gpu::hooks::Access& access);
+  void store(Caller caller, const gpu::hooks::Access& access, std::uint64_t value);
+  std::uint64_t modify(Caller caller, const gpu::hooks::Access& access, Change change);
+  void fence(Caller caller, gpu::Order order, gpu::Scope scope);
   void store_register(Thread& thread, gpu::Register target, std::uint32_t value);
   /// The same, for a thread whose turn it is.
   void post_register(Thread& thread, gpu::Register target, std::uint32_t value, const Place& place);
   /// Before a volatile load or store of the checking build, which the kernel then makes itself.
   void volatile_access(Thread& thread, void* start, unsigned size, bool write,
                        const std::byte* stack);
-  gpu::Woken wait(Thread& thread, const gpu::Watch& first, const gpu::Watch& second,
+  gpu::Woken wait(Caller caller, const gpu::Watch& first, const gpu::Watch& second,
                   const gpu::Limit& limit);
   void sleep_until(Thread& thread, Time time);
   void wake_host() { events_.stop(); }
@@ -66,9 +73,7 @@ class Processor {
   void wake(Thread& thread, gpu::Woken why);
   /// Lets everything happen that comes before the thread's clock.
   void catch_up(Thread& thread) {
-    if (events_.skip_to(thread.clock)) return;
-    schedule(thread, gpu::Continuation::own_stack_pointer());
-    thread.fiber.suspend();
+    if (!events_.skip_to(thread.clock)) await_turn(thread);
   }
 
   // work.cpp these,
@@ -90,10 +95,15 @@ class Processor {
     thread.frame = frame;
     events_.at_rank<&Processor::resume>(thread.clock, thread.rank, *this, thread);
   }
+  void await_turn(Thread& thread) {
+    schedule(thread, gpu::Continuation::own_stack_pointer());
+    thread.fiber.suspend();
+  }
   void resume(Thread& first);
   /// Suspends the thread until `unpark`.
   void park(Thread& thread, Thread::State state);
-  void unpark(Thread& thread, Time time);
+  /// `briefly` is a guess that it soon waits again, which only steers the host's caches.
+  void unpark(Thread& thread, Time time, bool briefly = false);
   void leave_core(Thread& thread) {
     if (thread.core != nullptr) free_core(thread);
   }
@@ -121,7 +131,7 @@ class Processor {
   WatchTable& watches_;
   pcie::Endpoint& endpoint_;
   const BusMemory& host_memory_;
-  const ProcessorConfig& config_;
+  const ProcessorConfig config_;
   std::uint64_t rank_seed_;
 
   std::list<KernelRun> runs_;

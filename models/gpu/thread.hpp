@@ -89,6 +89,7 @@ struct alignas(64) Thread {
   gpu::Woken woken = gpu::Woken::first;
   std::uint16_t unmetered = 0;
   bool in_hook = false;
+  std::uint16_t cold_stack = 0;    ///< How many bytes of it to fetch when it next resumes.
   Inspector* inspector = nullptr;  ///< Null without ordering checks, as is `order`.
   Core* core = nullptr;
   gpu::Site site;  ///< Of its latest operation.
@@ -115,6 +116,24 @@ struct alignas(64) Thread {
   void* answer = nullptr;     ///< Where that operation's result goes.
   ThreadOrder* order = nullptr;
   const void* code = nullptr;  ///< The return address of its latest volatile access.
+};
+
+/// A thread in one of its operations.
+struct Caller {
+  // NOLINTNEXTLINE(google-explicit-constructor): it only adds what follows from the thread.
+  Caller(Thread& own)
+      : thread(own), metered(own.unmetered == 0), inspector(metered ? own.inspector : nullptr) {}
+  /// For one that is known to be metered and to have no inspector.
+  static Caller plain(Thread& own) {
+    Caller caller(own);
+    caller.metered = true;
+    caller.inspector = nullptr;
+    return caller;
+  }
+
+  Thread& thread;
+  bool metered;
+  Inspector* inspector;  ///< Null when the operation is not followed.
 };
 
 /// The thread whose fiber is running.

@@ -20,11 +20,6 @@ inline std::uintptr_t WatchTable::key_of(const gpu::Watch& watch) {
   return granule + (watch.test == Test::at_least ? kThresholds : kOthers);
 }
 
-inline std::uint32_t& WatchTable::page_count(std::uintptr_t address) {
-  return reinterpret_cast<std::uint32_t*>(
-      page_counts_.get())[(address >> kPageShift) % kPageCounts];
-}
-
 inline WatchTable::Waiter*& WatchTable::first_of(std::uintptr_t key) {
   Waiter** link = &bucket(key);
   while (*link != nullptr && (*link)->key_ != key) link = &(*link)->chain_;
@@ -107,11 +102,7 @@ inline bool WatchTable::wake_if_satisfied(Waiter* waiter) {
 /// Waking one waiter may remove others, but adds none.
 [[gnu::noinline]] void WatchTable::wake(std::uintptr_t granule) {
   Waiter* first = bucket(granule);
-  // Whoever waits lies around it, and is needed next.
-#pragma GCC unroll 6
-  for (std::uintptr_t line = 0; line < 6; ++line)
-    __builtin_prefetch(
-        reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(first) + 64 * line - 192));
+  prefetch_around(first);
   if (first->chain_ == nullptr && first->after_ == first) {
     if (first->key_ - granule < kGranule) wake_if_satisfied(first);
     return;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "drivers/gpu/arithmetic.hpp"
+#include "drivers/gpu/prefetch.hpp"
 #include "drivers/gpu/types.hpp"
 
 namespace peerlane::models {
@@ -60,15 +61,20 @@ class WatchTable {
     if (waiter.key_ != 0) unlink(waiter);
   }
 
-  /// Fetches what a write to the word, or a wait for it, will look at.
+  /// Fetches what a wait for the word will look at.
   [[gnu::always_inline]] void prefetch(const void* word) {
     __builtin_prefetch(&bucket(reinterpret_cast<std::uintptr_t>(word)));
+  }
+  /// Fetches whoever a write to the word may wake.
+  [[gnu::always_inline]] void prefetch_waiter(const void* word) {
+    if (const Waiter* first = waiter_near(reinterpret_cast<std::uintptr_t>(word)))
+      prefetch_around(first);
   }
 
   void written(const void* start, std::size_t bytes) {
     const auto address = reinterpret_cast<std::uintptr_t>(start);
     if (address % kGranule + bytes > kGranule) return wake_within(address, bytes);
-    if (bucket(address) != nullptr) wake(align_down(address, kGranule));
+    if (waiter_near(address) != nullptr) wake(align_down(address, kGranule));
   }
 
  private:
@@ -76,7 +82,7 @@ class WatchTable {
   static constexpr unsigned kPageShift = 12;
   static constexpr std::size_t kPageCounts = std::size_t{1} << 18;
   /// So many that most stores find their bucket empty.
-  static constexpr std::size_t kBucketsPerRing = 8;
+  static constexpr std::size_t kBucketsPerRing = 16;
 
   // The waiters on a granule form rings, whose keys are its address plus one of these. Thousands
   // may wait for one counter or one lock, so a write looks only at those that it wakes.
@@ -84,12 +90,24 @@ class WatchTable {
   static constexpr unsigned kOthers = 1;
   static constexpr unsigned kClaims = 2;  ///< One ring for each half. The latest comes first.
 
+  /// Whoever waits lies around its waiter.
+  [[gnu::always_inline]] static void prefetch_around(const Waiter* waiter) {
+    gpu::prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(waiter) - 192),
+                  384);
+  }
   static std::uintptr_t key_of(const gpu::Watch& watch);
-  std::uint32_t& page_count(std::uintptr_t address);
+  std::uint32_t& page_count(std::uintptr_t address) {
+    return reinterpret_cast<std::uint32_t*>(
+        page_counts_.get())[(address >> kPageShift) % kPageCounts];
+  }
   /// The granules of a cache line have neighbouring buckets.
   Waiter*& bucket(std::uintptr_t address) {
     return reinterpret_cast<Waiter**>(
         buckets_.get())[((address / 64 * kGolden >> 32) + address / kGranule) & mask_];
+  }
+  /// Never null when somebody waits for that granule, and mostly null otherwise.
+  Waiter* waiter_near(std::uintptr_t address) {
+    return page_count(address) == 0 ? nullptr : bucket(address);
   }
   Waiter*& first_of(std::uintptr_t key);
   void grow();

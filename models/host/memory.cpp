@@ -20,8 +20,12 @@ constexpr std::uint64_t kScatter = kGolden;
 constexpr std::uint64_t kGather = 0xf1de83e19937733d;
 static_assert(kScatter * kGather == 1);
 
-/// Beyond 2 KiB, memcpy may use `rep movsb`, which fetches a cold destination line by line.
-[[gnu::noinline]] void copy_to_cold(std::byte* to, const std::byte* from, std::size_t bytes) {
+[[gnu::noinline]] void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+  // Queue entries are copied without a call.
+  if (bytes == sizeof(nvme::Completion))
+    return void(std::memcpy(to, from, sizeof(nvme::Completion)));
+  if (bytes == sizeof(nvme::Command)) return void(std::memcpy(to, from, sizeof(nvme::Command)));
+  // Beyond 2 KiB, memcpy may use `rep movsb`, which fetches a cold destination line by line.
   const std::size_t half = bytes > 2 * kKiB ? bytes / 2 : 0;
   if (half != 0) std::memcpy(to, from, half);
   std::memcpy(to + half, from + half, bytes - half);
@@ -162,7 +166,7 @@ bool BusMemory::read(const pcie::Endpoint& requester, BusAddress address,
                      std::span<std::byte> data) {
   return access(requester, "read", address, data.size(),
                 [&](const std::byte* memory, std::size_t at, std::size_t bytes) {
-                  std::memcpy(&data[at], memory, bytes);
+                  copy(&data[at], memory, bytes);
                   if (Probe* probe = context_.deep_probe())
                     probe->dma_read(requester.name(), memory, data.subspan(at, bytes));
                 });
@@ -174,9 +178,17 @@ bool BusMemory::write(const pcie::Endpoint& requester, BusAddress address,
                 [&](std::byte* memory, std::size_t at, std::size_t bytes) {
                   if (Probe* probe = context_.deep_probe())
                     probe->dma_write(requester.name(), memory, data.subspan(at, bytes));
-                  copy_to_cold(memory, &data[at], bytes);
+                  copy(memory, &data[at], bytes);
                   watches_.written(memory, bytes);
                 });
+}
+
+bool BusMemory::make(BusAddress address, std::uint32_t bytes, const Formula& formula) {
+  const std::span<std::byte> memory = mapped_at(address);
+  if (memory.size() < bytes || context_.deep_probe() != nullptr) return false;
+  formula.make(memory.first(bytes));
+  watches_.written(memory.data(), bytes);
+  return true;
 }
 
 }  // namespace peerlane::models

@@ -52,6 +52,7 @@ class BusMemory : private pcie::Target {
             std::span<std::byte> data) override;
   bool write(const pcie::Endpoint& requester, BusAddress address,
              std::span<const std::byte> data) override;
+  bool make(BusAddress address, std::uint32_t bytes, const Formula& formula) override;
   void expect_write(BusAddress address, std::uint32_t bytes) const override;
   /// From there to the end of its page. Empty where nothing is mapped.
   [[nodiscard]] std::span<std::byte> mapped_at(BusAddress address) const;

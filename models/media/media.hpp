@@ -42,6 +42,8 @@ class Media {
   virtual void load(std::uint64_t offset, std::span<std::byte> data) {
     contents_.read(offset, data);
   }
+  /// What `load` would give from `offset` on, if the media cares to say it so.
+  [[nodiscard]] virtual Formula formula(std::uint64_t /*offset*/) const { return {}; }
   virtual void store(std::uint64_t offset, std::span<const std::byte> data) {
     contents_.write(offset, data);
   }

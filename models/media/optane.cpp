@@ -54,6 +54,10 @@ class Optane : public Media {
     events_.at<&MediaJob::media_done>(end, job);
   }
 
+  [[nodiscard]] Formula formula(std::uint64_t offset) const override {
+    return contents().formula(offset);
+  }
+
  private:
   [[nodiscard]] Time write_time(const MediaJob& job) const {
     const std::uint64_t unit = config_.write_unit;

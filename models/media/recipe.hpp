@@ -22,4 +22,13 @@ class Recipe {
       std::uint64_t offset, std::span<const std::byte> data) const = 0;
 };
 
+/// Bytes that need not be made before they reach their place.
+struct Formula {
+  void make(std::span<std::byte> data) const { recipe->make(offset, number, data); }
+
+  const Recipe* recipe = nullptr;  ///< Null when there is no formula.
+  std::uint64_t offset = 0;
+  std::uint64_t number = 0;
+};
+
 }  // namespace peerlane::models

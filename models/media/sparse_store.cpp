@@ -237,6 +237,10 @@ void SparseStore::read(std::uint64_t offset, std::span<std::byte> data) const {
   read_units(offset, data);
 }
 
+Formula SparseStore::formula(std::uint64_t offset) const {
+  return {units_->untouched() ? units_->recipe().get() : nullptr, offset};
+}
+
 [[gnu::noinline]] void SparseStore::read_units(std::uint64_t offset,
                                                std::span<std::byte> data) const {
   for_each_unit(offset, data.size(), [&](std::uint64_t at, std::uint64_t length) {

@@ -18,6 +18,8 @@ class SparseStore {
   ~SparseStore();
 
   void read(std::uint64_t offset, std::span<std::byte> data) const;
+  /// For the bytes from `offset` on. Only a store that was never changed has one.
+  [[nodiscard]] Formula formula(std::uint64_t offset) const;
   void write(std::uint64_t offset, std::span<const std::byte> data);
   /// Takes no longer, and no more memory, for a terabyte than for what was written in it.
   void zero(std::uint64_t offset, std::uint64_t length);

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "drivers/gpu/types.hpp"
+#include "models/media/recipe.hpp"
 
 namespace peerlane::models {
 
@@ -38,6 +39,8 @@ class DmaPort {
   /// `send`.
   virtual std::span<std::byte> prepare_write(const Dma& dma) = 0;
   virtual void send() = 0;
+  /// In place of those two, which saves a copy. A port that needs the bytes always returns false.
+  virtual bool write_formula(const Dma& /*dma*/, const Formula& /*formula*/) { return false; }
 
   /// How many more bytes a controller may have in flight as reads, where the route is far longer
   /// than a real drive's.

@@ -87,8 +87,8 @@ Status Executor::decode(Execution& execution) const {
   const nvme::Command& command = execution.command;
   const auto opcode = static_cast<IoOpcode>(command.opc);
   const bool all = opcode == IoOpcode::flush && command.nsid == nvme::kAllNamespaces;
-  if (command.nsid == nvme::kAllNamespaces && !all) return Status::invalid_field;
-  if (!config_.has_namespace(command.nsid) && !all) return Status::invalid_namespace;
+  if (!config_.has_namespace(command.nsid) && !all) [[unlikely]]
+    return command.nsid == nvme::kAllNamespaces ? Status::invalid_field : Status::invalid_namespace;
   if (command.flags != 0 && !(config_.sgl && command.flags == nvme::kUsesSgl))
     return Status::invalid_field;
   execution.force_unit_access = false;
@@ -234,19 +234,28 @@ void Executor::after_media(Execution& execution) {
   push_data();
 }
 
+inline void Executor::send_piece(const Execution& execution, const Dma& dma) {
+  const std::uint64_t offset = execution.offset + execution.started;
+  if (port_takes_formulas_ && execution.staging.empty()) {
+    const Formula formula = media_.formula(offset);
+    if (formula.recipe != nullptr && (port_takes_formulas_ = port_.write_formula(dma, formula)))
+      return;
+  }
+  const std::span<std::byte> data = port_.prepare_write(dma);
+  if (execution.staging.empty()) {
+    media_.load(offset, data);
+  } else {
+    std::memcpy(data.data(), &execution.staging[execution.started], dma.bytes);
+  }
+  port_.send();
+}
+
 [[gnu::flatten, gnu::noinline]] void Executor::push_data() {
   while (!outbound_.line.empty() && (stopped_ || outbound_.bytes < config_.data_window)) {
     Execution& execution = outbound_.line.front();
     if (!stopped_) {
       const PrpWalk::Piece piece = execution.piece();
-      const std::span<std::byte> data =
-          port_.prepare_write({Dma::Purpose::payload, piece.address, piece.bytes, this});
-      if (execution.staging.empty()) {
-        media_.load(execution.offset + execution.started, data);
-      } else {
-        std::memcpy(data.data(), &execution.staging[execution.started], piece.bytes);
-      }
-      port_.send();
+      send_piece(execution, {Dma::Purpose::payload, piece.address, piece.bytes, this});
       outbound_.bytes += piece.bytes;
       execution.started += piece.bytes;
       if (execution.started < execution.bytes) continue;

@@ -41,15 +41,15 @@ class Executor : private DmaListener {
     Executor& executor;
     Execution* next = nullptr;
     nvme::QueueId queue{};
-    nvme::Command command;
-    PrpWalk pages;
-    SglWalk list;             ///< In place of `pages` when it is scattered.
     std::uint64_t bytes = 0;  ///< Of data, of which so many were asked for and have arrived:
     std::uint64_t started = 0;
     std::uint64_t arrived = 0;
     /// The whole of the data, unless each page holds whole blocks and goes straight through.
     std::vector<std::byte> staging;
     Time since{};  ///< When the current stage begins.
+    nvme::Command command;
+    PrpWalk pages;
+    SglWalk list;  ///< In place of `pages` when it is scattered.
   };
 
   /// The commands that move data one way, in turn.
@@ -75,6 +75,7 @@ class Executor : private DmaListener {
   nvme::Status discard_ranges(Execution& execution);
   void after_media(Execution& execution);
   void push_data();
+  void send_piece(const Execution& execution, const Dma& dma);
   void dma_done(std::uint32_t tag, std::span<const std::byte> data, bool ok) override;
   void end_stage(Execution& execution, Stage stage, Time time);
   void finish(Execution& execution);
@@ -90,6 +91,7 @@ class Executor : private DmaListener {
   Lane inbound_;
   Lane outbound_;
   bool stopped_ = false;
+  bool port_takes_formulas_ = true;
 
   std::array<double, 3> stage_picoseconds_{};
   std::uint64_t commands_ = 0;

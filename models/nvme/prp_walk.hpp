@@ -23,12 +23,12 @@ class PrpWalk {
     bytes_ = bytes;
     skipped_ = raw(command.prp1) % kPage;
     needed_ = divide_up(skipped_ + bytes, kPage);
-    pages_.resize(1);
-    pages_[0] = first_ = command.prp1;
+    first_ = command.prp1;
+    if (needed_ == 1) return skipped_ % 4 == 0;
+    pages_.assign(1, first_);
     list_ = command.prp2;
     if (needed_ == 2) pages_.push_back(command.prp2);
-    return skipped_ % 4 == 0 &&
-           (needed_ == 1 || raw(command.prp2) % (needed_ == 2 ? kPage : kEntry) == 0);
+    return skipped_ % 4 == 0 && raw(command.prp2) % (needed_ == 2 ? kPage : kEntry) == 0;
   }
 
   /// Takes the pages from a walk that was done elsewhere.
@@ -41,7 +41,7 @@ class PrpWalk {
     if (!pieces.empty()) first_ = pieces.front().address;
   }
 
-  [[nodiscard]] bool complete() const { return pages_.size() == needed_; }
+  [[nodiscard]] bool complete() const { return needed_ == 1 || pages_.size() == needed_; }
 
   /// The entries to read next.
   [[nodiscard]] Piece next_list() const {
@@ -74,12 +74,12 @@ class PrpWalk {
   static constexpr std::uint64_t kPage = nvme::kPageSize;
   static constexpr std::uint64_t kEntry = sizeof(BusAddress);
 
-  std::vector<BusAddress> pages_;
-  BusAddress first_{};  ///< The first of them again, a cache miss nearer.
-  BusAddress list_{};
+  BusAddress first_{};
   std::uint64_t bytes_ = 0;
   std::uint64_t skipped_ = 0;  ///< Of the first page.
   std::uint64_t needed_ = 0;
+  BusAddress list_{};
+  std::vector<BusAddress> pages_;  ///< All of them, where there are several.
 };
 
 }  // namespace peerlane::models

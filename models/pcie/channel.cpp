@@ -37,8 +37,8 @@ void Channel::add_background(std::int64_t bytes_per_second) {
 }
 
 void Channel::launch(Train& train) {
-  if (!book(train, nullptr)) return offer(train);
-  send_from(train, events_.now());
+  if (!book(train, nullptr, false)) return offer(train);
+  send_from(train, events_.now(), true);
 }
 
 inline void Channel::note_feeder(const Channel* feeder) {
@@ -47,17 +47,21 @@ inline void Channel::note_feeder(const Channel* feeder) {
   if (until_booking_ != kEndless && until_booking_ != 0) --until_booking_;
 }
 
-inline bool Channel::book(const Train& train, const Channel* feeder) {
-  if (until_booking_ != 0 || feeder != feeder_) {
+inline bool Channel::book(const Train& train, const Channel* feeder, bool booked) {
+  if (until_booking_ != 0 || feeder != feeder_) [[unlikely]] {
     note_feeder(feeder);
     return false;
   }
   // Where trains compete further on, those of one instant go in the order of their events.
-  for (const Hop* hop = train.hop + 1; hop->channel != nullptr; ++hop) {
-    if (hop->channel->until_booking_ != 0) return false;
+  if (!booked) {
+    for (const Hop* hop = train.hop + 1; hop->channel != nullptr; ++hop) {
+      if (hop->channel->until_booking_ != 0) [[unlikely]]
+        return false;
+    }
   }
   Time unused = kNever;
-  if (waiting_ + expected_ != 0 || !has_credits(train, unused)) return false;
+  if (waiting_ + expected_ != 0 || !has_credits(train, unused)) [[unlikely]]
+    return false;
   Input& input = inputs_[train.hop->input];
   input.turn = std::max(input.turn, turn_);
   take_turn(input, train);
@@ -75,8 +79,11 @@ void Channel::arrive(Train& train) {
 }
 
 [[gnu::noinline]] void Channel::offer(Train& train) {
-  if (scheduler_ != nullptr) [[unlikely]]
+  if (scheduler_ != nullptr) [[unlikely]] {
+    // Hardware carries the bytes themselves.
+    train.transfer->make_data();
     return scheduler_->offer(train);
+  }
   Input& input = inputs_[train.hop->input];
   // An input that was idle has saved up no turns.
   if (input.waiting == 0) input.turn = std::max(input.turn, turn_);
@@ -95,7 +102,13 @@ void Channel::arrive(Train& train) {
 
 inline bool Channel::has_credits(const Train& train, Time& retry) {
   Credits& credits = credits_for(train);
-  if (credits.free >= train.wire_bytes) return true;
+  if (credits.free >= train.wire_bytes) [[likely]]
+    return true;
+  if (credits.first == credits.end) return false;
+  if (credits.first->time > events_.now()) {
+    retry = std::min(retry, credits.first->time);
+    return false;
+  }
   count_returns(credits, retry);
   return credits.free >= train.wire_bytes;
 }
@@ -128,14 +141,22 @@ void Channel::return_credits(const Train& train, Time time) {
   if (credits.end == std::to_address(credits.room.end())) [[unlikely]]
     make_room(credits);
   Credits::Return* place = credits.end++;
-  for (; place[-1].time > time; --place) place[0] = place[-1];
+  if (time < credits.latest) [[unlikely]] {
+    for (; place[-1].time > time; --place) place[0] = place[-1];
+  } else {
+    credits.latest = time;
+  }
   place->time = time;
   place->bytes = train.wire_bytes;
-  if (starved_.holds()) wake_at(time);
+  if (starved_.holds()) [[unlikely]]
+    wake_at(time);
 }
 
+/// Some train waits there.
 inline Line<Train>* Channel::next_of(Input& input, Time& retry) {
-  const Line<Train>& writes = input.lines[static_cast<std::size_t>(PacketKind::write)];
+  Line<Train>& writes = input.lines[static_cast<std::size_t>(PacketKind::write)];
+  if (input.lines[1].empty() && input.lines[2].empty())
+    return has_credits(writes.front(), retry) ? &writes : nullptr;
   Line<Train>* best = nullptr;
   for (Line<Train>& line : input.lines) {
     if (line.empty()) continue;
@@ -161,8 +182,10 @@ inline std::pair<Channel::Input*, Line<Train>*> Channel::choose(Time& retry) {
   }
   Line<Train>* line = next_of(*best, retry);
   if (line != nullptr || best->waiting == waiting_) return {best, line};
+  const Input* tried = best;
   for (Input& input : inputs_) {
-    if (input.waiting == 0 || (line != nullptr && best->turn <= input.turn)) continue;
+    if (input.waiting == 0 || &input == tried || (line != nullptr && best->turn <= input.turn))
+      continue;
     if (Line<Train>* ready = next_of(input, retry)) std::tie(best, line) = std::pair(&input, ready);
   }
   return {best, line};
@@ -232,8 +255,8 @@ inline Time Channel::ready_for_next(const Train& train, Time end) {
   return ready;
 }
 
-[[gnu::flatten, gnu::noinline]] void Channel::send_from(Train& train, Time earliest) {
-  for (Channel* channel = this;;) {
+[[gnu::flatten, gnu::noinline]] void Channel::send_from(Train& train, Time earliest, bool booked) {
+  for (Channel* channel = this;; booked = true) {
     const Time end = channel->put_on_wire(train, earliest);
     Channel* next = (++train.hop)->channel;
     if (next == nullptr) {
@@ -243,7 +266,7 @@ inline Time Channel::ready_for_next(const Train& train, Time end) {
     if (train.hop->branches != nullptr) [[unlikely]]
       return channel->multicast(train, end);
     earliest = channel->ready_for_next(train, end);
-    if (!next->book(train, channel)) return next->expect(train, earliest);
+    if (!next->book(train, channel, booked)) return next->expect(train, earliest);
     channel = next;
   }
 }

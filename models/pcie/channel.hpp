@@ -110,7 +110,7 @@ class Channel {
     never_book();
   }
   /// Puts a train on the wire, as soon as that is free.
-  void send(Train& train) { send_from(train, events_.now()); }
+  void send(Train& train) { send_from(train, events_.now(), false); }
   void set_starved(bool starved) { starved_.set(events_.now(), starved); }
   [[nodiscard]] Time time_for(std::uint32_t wire_bytes) const { return rate_.time_for(wire_bytes); }
 
@@ -128,7 +128,7 @@ class Channel {
     std::uint32_t waiting = 0;
     std::uint64_t turn = 0;  ///< Packets sent. The input with the fewest goes next.
   };
-  struct Credits {
+  struct alignas(64) Credits {
     struct Return {
       Time time;
       std::uint32_t bytes;
@@ -138,6 +138,7 @@ class Channel {
     // before `first` have been. The room begins with one at time zero, which ends a search.
     Return* first = nullptr;
     Return* end = nullptr;
+    Time latest{};  ///< Of them all.
     std::vector<Return> room;
   };
 
@@ -155,13 +156,14 @@ class Channel {
   std::pair<Input*, Line<Train>*> choose(Time& retry);
   void serve();
   void take_turn(Input& input, const Train& train);
-  /// Notes a train that is on its way here. Returns whether it has its turn and its credits.
-  bool book(const Train& train, const Channel* feeder);
+  /// Notes a train that is on its way here. Returns whether it has its turn and its credits. One
+  /// that the feeder has `booked` needs no second look at its route.
+  bool book(const Train& train, const Channel* feeder, bool booked);
   void note_feeder(const Channel* feeder);
   void expect(Train& train, Time ready);
   void arrive(Train& train);
   /// Carries a train on from here, as far as channels book it.
-  void send_from(Train& train, Time earliest);
+  void send_from(Train& train, Time earliest, bool booked);
   /// Returns when the train's last packet has left.
   Time put_on_wire(Train& train, Time earliest);
   Time replay_time();

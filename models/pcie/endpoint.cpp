@@ -239,14 +239,24 @@ inline void Endpoint::end_journey(Train& train) {
                                             config_.max_completion));
 }
 
+inline bool Endpoint::write_to_target(Transfer& transfer, BusAddress address,
+                                      std::span<std::byte> data) {
+  if (target_ == nullptr) return false;
+  if (transfer.formula.recipe != nullptr) {
+    if (data.size() == transfer.data.size() &&
+        target_->make(address, data.size(), transfer.formula))
+      return true;
+    transfer.make_data();
+  }
+  return target_->write(*transfer.source, address, data);
+}
+
 void Endpoint::receive_write(Train& train) {
   Transfer& transfer = *train.transfer;
   const BusAddress address = train.address;
   const std::span<std::byte> data = transfer.data.subspan(train.offset, train.bytes);
   end_journey(train);
-  if (!transfer.timing_only &&
-      (target_ == nullptr || !target_->write(*transfer.source, address, data)))
-    transfer.failed = true;
+  if (!transfer.timing_only && !write_to_target(transfer, address, data)) transfer.failed = true;
   transfer.missing -= data.size();
   if (transfer.missing == 0) transfer.done();
 }

@@ -65,6 +65,8 @@ class Endpoint {
   void expect(Train& train, Time time);
   void receive_request(Train& train);
   void receive_write(Train& train);
+  /// Returns false when the target refuses them.
+  bool write_to_target(Transfer& transfer, BusAddress address, std::span<std::byte> data);
   void receive_completion(Train& train);
   void end_journey(Train& train);
   void request_reads();

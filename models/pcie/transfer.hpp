@@ -3,8 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "drivers/gpu/types.hpp"
+#include "models/media/recipe.hpp"
 
 namespace peerlane::models::pcie {
 
@@ -20,10 +22,17 @@ class Transfer {
   /// buffer here.
   virtual void done() = 0;
 
+  /// Whoever is about to use `data` calls this first.
+  void make_data() {
+    if (formula.recipe != nullptr) std::exchange(formula, {}).make(data);
+  }
+
   bool write = false;
   bool relaxed = false;  ///< The completions of a read may pass writes (relaxed ordering).
   BusAddress address{};
   std::span<std::byte> data;
+  /// With a recipe it gives a write's bytes, and `data` is only room in which they may be made.
+  Formula formula;
   std::uint32_t longest_packet =
       4096;                  ///< A power of two, for a source that has a limit of its own.
   bool timing_only = false;  ///< It takes its time, and touches neither `data` nor the target.
@@ -44,6 +53,10 @@ class Target {
   virtual bool read(const Endpoint& requester, BusAddress address, std::span<std::byte> data) = 0;
   virtual bool write(const Endpoint& requester, BusAddress address,
                      std::span<const std::byte> data) = 0;
+  /// In place of `write`, if that is simple. With false it has done nothing.
+  virtual bool make(BusAddress /*address*/, std::uint32_t /*bytes*/, const Formula& /*formula*/) {
+    return false;
+  }
   /// Such a write is on its way, so the host's caches may fill meanwhile. It changes no result.
   virtual void expect_write(BusAddress /*address*/, std::uint32_t /*bytes*/) const {}
 };

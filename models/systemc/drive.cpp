@@ -1,12 +1,15 @@
 #include "models/systemc/drive.hpp"
 
 #include <fmt/core.h>
+#include <tlm_utils/simple_target_socket.h>
 
 #include "models/systemc/tlm_endpoint.hpp"
 
 namespace peerlane::models {
 
-class Drive::Module : public sc_core::sc_module, private DmaPort {
+class Drive::Module : public sc_core::sc_module,
+                      private DmaPort,
+                      private tlm::tlm_bw_transport_if<> {
  public:
   Module(const sc_core::sc_module_name& module_name, Simulation& simulation,
          pcie::Endpoint& endpoint, const DriveConfig& config, SparseStore& contents)
@@ -17,7 +20,7 @@ class Drive::Module : public sc_core::sc_module, private DmaPort {
                                             : controller.memory()->window_size()),
         context_(simulation.context()),
         relaxed_(config.controller.relaxed_ordering) {
-    dma_.register_nb_transport_bw(this, &Module::dma_ended);
+    dma_.bind(*this);
     registers_.register_b_transport(this, &Module::access_registers);
     dma_.bind(port.dma);
     port.bar.bind(registers_);
@@ -27,10 +30,19 @@ class Drive::Module : public sc_core::sc_module, private DmaPort {
   TlmEndpoint port;
 
  private:
+  struct Shelf;
   struct Access : tlm::tlm_generic_payload {
+    explicit Access(Shelf& home) : shelf(home) {
+      set_data_ptr(static_cast<unsigned char*>(shelf.buffers.allocate(shelf.bytes)));
+    }
+
+    [[nodiscard]] std::span<std::byte> data() const {
+      return {reinterpret_cast<std::byte*>(get_data_ptr()), get_data_length()};
+    }
+
+    Shelf& shelf;
     DmaListener* listener = nullptr;
     std::uint32_t tag = 0;
-    std::byte* data = nullptr;
   };
   /// Accesses with room for so many bytes. Thousands of short ones then lie on few pages.
   struct Shelf {
@@ -55,38 +67,45 @@ class Drive::Module : public sc_core::sc_module, private DmaPort {
 
   std::span<std::byte> prepare_write(const Dma& dma) override {
     prepare(dma, tlm::TLM_WRITE_COMMAND);
-    return {prepared_->data, dma.bytes};
+    return prepared_->data();
+  }
+
+  bool write_formula(const Dma& dma, const Formula& formula) override {
+    prepare(dma, tlm::TLM_WRITE_COMMAND);
+    port.write_next_by(formula);
+    send();
+    return true;
   }
 
   void prepare(const Dma& dma, tlm::tlm_command command) {
     Shelf& shelf = shelf_for(dma.bytes);
-    prepared_ = &shelf.accesses.take();
-    if (prepared_->data == nullptr) [[unlikely]]
-      prepared_->data = static_cast<std::byte*>(shelf.buffers.allocate(shelf.bytes));
-    prepared_->listener = dma.listener;
-    prepared_->tag = dma.tag;
-    prepared_->set_command(command);
-    prepared_->set_address(raw(dma.address));
-    prepared_->set_data_ptr(reinterpret_cast<unsigned char*>(prepared_->data));
-    prepared_->set_data_length(dma.bytes);
-    prepared_->set_streaming_width(dma.bytes);
-    prepared_->set_response_status(tlm::TLM_INCOMPLETE_RESPONSE);
+    Access& access = shelf.accesses.take(shelf);
+    access.listener = dma.listener;
+    access.tag = dma.tag;
+    access.set_command(command);
+    access.set_address(raw(dma.address));
+    access.set_data_length(dma.bytes);
+    access.set_streaming_width(dma.bytes);
+    access.set_response_status(tlm::TLM_INCOMPLETE_RESPONSE);
+    prepared_ = &access;
   }
 
-  void send() override {
+  void send() final {
     tlm::tlm_phase phase = tlm::BEGIN_REQ;
     sc_core::sc_time delay;
     dma_->nb_transport_fw(*prepared_, phase, delay);
   }
 
-  tlm::tlm_sync_enum dma_ended(tlm::tlm_generic_payload& payload, tlm::tlm_phase& /*phase*/,
-                               sc_core::sc_time& /*delay*/) {
+  tlm::tlm_sync_enum nb_transport_bw(tlm::tlm_generic_payload& payload, tlm::tlm_phase& /*phase*/,
+                                     sc_core::sc_time& /*delay*/) override {
     auto& access = static_cast<Access&>(payload);
-    access.listener->dma_done(access.tag, {access.data, access.get_data_length()},
+    access.listener->dma_done(access.tag, access.data(),
                               access.is_write() || access.is_response_ok());
-    shelf_for(access.get_data_length()).accesses.give_back(access);
+    access.shelf.accesses.give_back(access);
     return tlm::TLM_COMPLETED;
   }
+
+  void invalidate_direct_mem_ptr(sc_dt::uint64 /*start*/, sc_dt::uint64 /*end*/) override {}
 
   void access_registers(tlm::tlm_generic_payload& payload, sc_core::sc_time& /*delay*/) {
     const std::uint64_t offset = payload.get_address();
@@ -125,7 +144,7 @@ class Drive::Module : public sc_core::sc_module, private DmaPort {
 
   Context& context_;
   bool relaxed_;
-  tlm_utils::simple_initiator_socket<Module> dma_{"dma"};
+  tlm::tlm_initiator_socket<> dma_{"dma"};
   tlm_utils::simple_target_socket<Module> registers_{"registers"};
   std::array<Shelf, 3> shelves_{{{64}, {512}, {kMaxBytes}}};
   Access* prepared_ = nullptr;

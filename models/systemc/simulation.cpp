@@ -103,12 +103,12 @@ void Simulation::select() {
 }
 
 void Simulation::keep_in_step() {
-  scheduler_->process->in_step = true;
+  in_step_ = scheduler_->process->in_step = true;
 }
 
-void Simulation::enter() {
+void Simulation::enter_in_step() {
   EventProcess& process = *scheduler_->process;
-  if (!process.in_step || sc_core::sc_get_current_process_b() == nullptr) return;
+  if (sc_core::sc_get_current_process_b() == nullptr) return;
   // No event is due earlier, or the process would have run.
   context_.events.catch_up(systemc_now());
   process.due.notify(sc_core::SC_ZERO_TIME);

@@ -27,7 +27,10 @@ class Simulation {
   /// its own needs that.
   void keep_in_step();
   /// Called from such a process before it touches a model, which may schedule events.
-  void enter();
+  void enter() {
+    if (in_step_) [[unlikely]]
+      enter_in_step();
+  }
 
   /// Runs until `limit`, until EventQueue::stop, or for `budget` events. Returns false when nothing
   /// at all is left to happen.
@@ -36,6 +39,9 @@ class Simulation {
  private:
   class Scheduler;
 
+  void enter_in_step();
+
+  bool in_step_ = false;
   Context context_;
   std::unique_ptr<Scheduler> scheduler_;
 };

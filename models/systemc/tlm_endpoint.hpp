@@ -1,7 +1,6 @@
 #pragma once
 
 #include <tlm_utils/simple_initiator_socket.h>
-#include <tlm_utils/simple_target_socket.h>
 
 #include <systemc>
 #include <tlm>
@@ -25,25 +24,39 @@ struct RelaxedOrdering : tlm::tlm_extension<RelaxedOrdering> {
 ///
 /// `bar` binds to the device's registers or memory, which get b_transport at offsets in the window.
 /// They must answer without waiting. The endpoint's settings give their latency.
-class TlmEndpoint : public sc_core::sc_module, private pcie::Target {
+class TlmEndpoint : public sc_core::sc_module,
+                    private pcie::Target,
+                    private tlm::tlm_fw_transport_if<> {
  public:
-  tlm_utils::simple_target_socket<TlmEndpoint> dma{"dma"};
+  tlm::tlm_target_socket<> dma{"dma"};
   tlm_utils::simple_initiator_socket<TlmEndpoint> bar{"bar"};
 
   TlmEndpoint(const sc_core::sc_module_name& module_name, Simulation& simulation,
               pcie::Endpoint& endpoint, std::uint64_t bar_size);
 
   [[nodiscard]] BusAddress bar_address() const { return bar_address_; }
+  /// The next request on `dma` is a write of these bytes. Its data is only room to make them in.
+  void write_next_by(const Formula& formula) { formula_ = formula; }
 
  private:
   struct Request : pcie::Transfer {
     void done() override { owner->respond(*this); }
     TlmEndpoint* owner = nullptr;
     tlm::tlm_generic_payload* payload = nullptr;
+    sc_core::sc_event* ended = nullptr;  ///< For b_transport.
   };
 
-  tlm::tlm_sync_enum begin(tlm::tlm_generic_payload& payload, tlm::tlm_phase& phase,
-                           sc_core::sc_time& delay);
+  tlm::tlm_sync_enum nb_transport_fw(tlm::tlm_generic_payload& payload, tlm::tlm_phase& phase,
+                                     sc_core::sc_time& delay) override;
+  void b_transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay) override;
+  bool get_direct_mem_ptr(tlm::tlm_generic_payload& /*payload*/,
+                          tlm::tlm_dmi& /*region*/) override {
+    return false;
+  }
+  unsigned transport_dbg(tlm::tlm_generic_payload& /*payload*/) override { return 0; }
+
+  /// Returns false when it refuses the payload.
+  bool begin(tlm::tlm_generic_payload& payload, sc_core::sc_event* ended);
   void respond(Request& request);
   bool access(tlm::tlm_command command, BusAddress address, std::span<std::byte> data);
   bool read(const pcie::Endpoint& requester, BusAddress address,
@@ -54,6 +67,7 @@ class TlmEndpoint : public sc_core::sc_module, private pcie::Target {
   Simulation& simulation_;
   pcie::Endpoint& endpoint_;
   BusAddress bar_address_;
+  Formula formula_;
   Pool<Request> requests_;
   tlm::tlm_generic_payload access_;
 };

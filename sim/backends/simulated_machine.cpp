@@ -2,7 +2,6 @@
 
 #include "drivers/errors.hpp"
 #include "sim/backends/drive_contents.hpp"
-#include "sim/backends/stack_fault.hpp"
 
 namespace peerlane::sim {
 namespace {
@@ -19,7 +18,6 @@ SimulatedMachine::SimulatedMachine(const RunOptions& options, const RigNeeds& ne
       fabric_(context(), rtl::Blocks::adapt(config_.pcie, options.rtl), config_.host.root),
       host_memory_(context(), watches_, fabric_.host(), config_.host.cpu.memory, kHostPage),
       contents_(make_contents(config_.ssds.size(), needs)) {
-  report_stack_faults();
   for (const auto& [name, config] : config_.switches) fabric_.add_switch(name, config);
   for (const auto& [name, gpu] : config_.gpus) {
     models::pcie::Endpoint& endpoint = fabric_.add_endpoint(name, gpu.link, gpu.endpoint);

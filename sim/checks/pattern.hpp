@@ -55,7 +55,7 @@ using Word __attribute__((may_alias)) = std::uint64_t;
 [[maybe_unused]] PEERLANE_VECTORIZED PEERLANE_ANYWHERE static bool sectors_match(
     const Word* words, std::uint64_t place, std::uint64_t sectors, std::uint64_t number) {
   std::uint64_t difference = 0;
-  for (; sectors != 0 && difference == 0; --sectors, place += kSector, words += kWords) {
+  for (; sectors != 0; --sectors, place += kSector, words += kWords) {
     const std::uint64_t first = first_word(place, number);
     for (std::uint64_t i = 0; i < kWords; ++i) difference |= words[i] ^ (first + i * kGolden);
   }

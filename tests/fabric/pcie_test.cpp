@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "models/pcie/fabric.hpp"
+#include "sim/checks/pattern_recipe.hpp"
 #include "tests/support/files.hpp"
 
 namespace peerlane::models::pcie {
@@ -91,6 +92,32 @@ struct Tree {
   std::deque<Device> devices;
   std::deque<Flow> flows;
 };
+
+TEST(Fabric, DeliversAFormulasBytesWhetherOrNotTheyAreMadeInPlace) {
+  struct Maker : Device {
+    using Device::Device;
+    bool make(BusAddress address, std::uint32_t bytes, const Formula& formula) override {
+      formula.make({&memory.at(raw(address) - raw(base)), bytes});
+      return true;
+    }
+  };
+  const sim::PatternRecipe recipe(2);
+  const Formula formula{&recipe, 8 * kKiB, 5};
+  std::vector<std::byte> expected(4 * kKiB);
+  formula.make(expected);
+  for (const std::uint32_t train : {1, 5, 16}) {
+    Tree tree({.max_payload = 256, .train = train});
+    Device& from = tree.add();
+    Device& plain = tree.add();
+    Maker maker(tree.fabric.add_endpoint("maker", {}, {}));
+    for (Device* to : {&plain, static_cast<Device*>(&maker)}) {
+      tree.start(from, to->base, true, expected.size()).formula = formula;
+      tree.run();
+      EXPECT_TRUE(std::ranges::equal(std::span(to->memory).first(expected.size()), expected));
+    }
+    EXPECT_EQ(maker.served, train == 16 ? 0 : expected.size());
+  }
+}
 
 void check_random_tree(std::uint64_t seed) {
   Random random(seed);

@@ -34,7 +34,8 @@ class EventChecker {
   void fire(Key& first) {
     for (Key* key = &first; key != nullptr && !testing::Test::HasFailure();) {
       carry_out(*key);
-      key = random_.below(2) == 0 ? nullptr : events.take_next<&EventChecker::fire, Key>(*this);
+      key = random_.below(2) == 0 ? nullptr
+                                  : events.run_until<&EventChecker::fire, EventChecker, Key>();
     }
   }
 
@@ -71,10 +72,53 @@ TEST(EventQueue, RunsEventsInOrderOfTimeAndThenOfScheduling) {
   }
 }
 
-TEST(EventQueue, RefusesARunBeyondItsRange) {
+/// Each event schedules the next of its own chain, as a thread does.
+struct Chains {
+  struct Chain {
+    std::uint64_t rank;
+    int left = 20;
+  };
+
+  void schedule(Chain& chain) {
+    const Time time = events.now() + grain * static_cast<std::int64_t>(random.below(spread));
+    pending.emplace(time, chain.rank);
+    events.at_rank<&Chains::fire>(time, chain.rank, *this, chain);
+  }
+  void fire(Chain& chain) {
+    in_order = in_order && *pending.begin() == std::pair(events.now(), chain.rank);
+    pending.erase(pending.begin());
+    if (--chain.left != 0) schedule(chain);
+  }
+
+  Random random;
+  Time grain;
+  std::uint64_t spread;
   EventQueue events;
-  events.at<&EventQueue::stop>(Time(kLongestRun) + 1s, events);
-  EXPECT_THROW(events.run(kNever), InputError);
+  std::set<std::pair<Time, std::uint64_t>> pending;
+  bool in_order = true;
+};
+
+TEST(EventQueue, RunsAnInstantsEventsByRankAtAnyDensity) {
+  for (std::uint64_t seed = 0; seed < 60; ++seed) {
+    Random random(seed);
+    Chains chains{random, Time(1 << random.below(20)), std::uint64_t{1} << random.below(12)};
+    std::vector<Chains::Chain> all(seed == 0 ? 5000 : 1 << random.below(10));
+    for (Chains::Chain& chain : all) {
+      chain.rank = EventQueue::kLateRank | random.next() >> 2;
+      chains.schedule(chain);
+    }
+    EXPECT_TRUE(chains.events.run(kNever));
+    EXPECT_TRUE(chains.in_order && chains.pending.empty()) << "seed " << seed;
+  }
+}
+
+TEST(EventQueue, RefusesARunBeyondItsRange) {
+  for (const Time time : {Time(kLongestRun) + Time(1), Time(kLongestRun) + 1s, kNever}) {
+    EventQueue events;
+    events.at<&EventQueue::stop>(time, events);
+    EXPECT_TRUE(events.run(kLongestRun));
+    EXPECT_THROW(events.run(kNever), InputError);
+  }
 }
 
 }  // namespace

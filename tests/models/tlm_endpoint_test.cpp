@@ -1,6 +1,7 @@
 #include "models/systemc/tlm_endpoint.hpp"
 
 #include <gtest/gtest.h>
+#include <tlm_utils/simple_target_socket.h>
 
 #include "sim/backends/simulated_machine.hpp"
 #include "tests/support/kernels.hpp"

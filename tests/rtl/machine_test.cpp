@@ -56,6 +56,13 @@ TEST(RtlAgreement, HoldsOverSizesAndDepths) {
   }
 }
 
+TEST(RtlPort, CarriesTheBytesOfDrivesThatWereNeverWritten) {
+  const Document result =
+      peerlane_json({"bench", "--ios", "100", "--depth", "32", "--system", "gen5-switched",
+                     "--rtl-only", "switch_port", "--rtl-stall", "0.5"});
+  EXPECT_EQ(result.number("checks.bytes_verified"), 100 * 4096);
+}
+
 /// Each limit is seen to bind: the load runs much faster without it.
 void expect_agreement_at_limits(const std::vector<std::string>& base,
                                 const std::vector<std::vector<std::string>>& limits, Pattern rw,

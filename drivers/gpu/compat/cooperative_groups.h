@@ -13,9 +13,7 @@ using peerlane::gpu::Site;
 class thread_block {
  public:
   static void sync(Site site = Site::here()) { __syncthreads(site); }
-  static unsigned thread_rank() {
-    return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-  }
+  static unsigned thread_rank() { return blockDim.rank(threadIdx); }
   static unsigned num_threads() { return blockDim.count(); }
   static unsigned size() { return num_threads(); }
   static dim3 group_index() { return blockIdx; }

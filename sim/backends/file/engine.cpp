@@ -10,6 +10,7 @@
 #include "drivers/errors.hpp"
 #include "drivers/gpu/native_host.hpp"
 #include "drivers/gpu/pages.hpp"
+#include "drivers/gpu/stack_fault.hpp"
 #include "models/core/units.hpp"
 #include "sim/backends/file/worker.hpp"
 #include "sim/checks/scoreboard_host.hpp"
@@ -112,6 +113,7 @@ class Crew {
     try {
       for (Lane& lane : lanes_) {
         threads.push_back(std::async(std::launch::async, [&] {
+          gpu::catch_stack_faults();
           if (gpu_ != nullptr) gpu_->enter();
           started.wait();
           lane.run(pass_);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "drivers/errors.hpp"
+
 namespace peerlane::sim::file {
 
 bool BlockLocks::try_lock(const Range& range) {
@@ -23,9 +25,19 @@ void Pass::fail() {
   if (!failed.exchange(true)) exception = std::current_exception();
 }
 
-Worker::Worker(Pass& pass, Feed& feed, Tally& tally, Frame frame, std::span<std::byte> stack)
+Worker::Worker(Pass& pass, Feed& feed, Tally& tally, Frame frame, const gpu::Stack& stack)
     : pass_(pass), feed_(feed), tally_(tally), frame_(std::move(frame)), fiber_(stack, run, this) {
   frame_.pause = [this] { wait_until({}); };
+}
+
+void Worker::take_turn(Mover& mover) {
+  mover_ = &mover;
+  fiber_.resume();
+  try {
+    if (fiber_.overflowed()) throw DeviceError("a worker overflowed its stack");
+  } catch (const DeviceError&) {
+    pass_.fail();
+  }
 }
 
 void Worker::run(void* worker) {

@@ -61,15 +61,12 @@ struct Feed {
 /// A fiber that carries out and checks one request after another, in its own frame.
 class Worker {
  public:
-  Worker(Pass& pass, Feed& feed, Tally& tally, Frame frame, std::span<std::byte> stack);
+  Worker(Pass& pass, Feed& feed, Tally& tally, Frame frame, const gpu::Stack& stack);
 
   [[nodiscard]] const Frame& frame() const { return frame_; }
   /// When it next wants a turn. The maximum, once it has ended.
   [[nodiscard]] Nanoseconds wake_time() const { return wake_time_; }
-  void take_turn(Mover& mover) {
-    mover_ = &mover;
-    fiber_.resume();
-  }
+  void take_turn(Mover& mover);
 
  private:
   static void run(void* worker);

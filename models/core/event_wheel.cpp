@@ -1,0 +1,183 @@
+#include "models/core/event_wheel.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "drivers/gpu/prefetch.hpp"
+
+namespace peerlane::models {
+namespace {
+
+constexpr auto kRunsLater = [](const Event* a, const Event* b) { return a->order() > b->order(); };
+
+void heap_push(std::vector<Event*>& heap, Event* event) {
+  heap.push_back(event);
+  std::push_heap(heap.begin(), heap.end(), kRunsLater);
+}
+
+Event* heap_pop(std::vector<Event*>& heap) {
+  Event* event = heap.front();
+  std::pop_heap(heap.begin(), heap.end(), kRunsLater);
+  heap.pop_back();
+  return event;
+}
+
+inline void append(Event* event, EventWheel::Pulled& pulled) {
+  *std::exchange(pulled.end, &event->next) = event;
+  ++pulled.count;
+  const auto* argument = static_cast<const std::byte*>(event->argument);
+  gpu::prefetch(argument, 128);
+  gpu::prefetch(event->more == nullptr ? argument + 128 : event->more, 128);
+}
+
+}  // namespace
+
+[[gnu::noinline]] void EventWheel::add_outside(Event* event) {
+  const std::int64_t slot = slot_of(event->time);
+  if (slot <= cursor_) return heap_push(late_, event);
+  const std::int64_t era = slot >> kEraShift;
+  if (era - (cursor_ >> kEraShift) >= kEras) {
+    next_beyond_ = std::min(next_beyond_, slot);
+    return heap_push(far_, event);
+  }
+  next_beyond_ = std::min(next_beyond_, era << kEraShift);
+  event->next = std::exchange(eras_[era % kEras], event);
+  occupied_eras_ |= std::uint64_t{1} << era % kEras;
+}
+
+inline std::int64_t EventWheel::next_wheel_slot() const {
+  const std::uint64_t index = cursor_ & (kSlots - 1);
+  const std::uint64_t ahead = occupied_[index / 64] >> index % 64;
+  if (ahead != 0) return cursor_ + std::countr_zero(ahead);
+  if (occupied_words_ == 0) return kNoSlot;
+  const int words =
+      1 + std::countr_zero(std::rotr(occupied_words_, static_cast<int>(index / 64 + 1)));
+  return (cursor_ & ~std::int64_t{63}) + std::int64_t{64} * words +
+         std::countr_zero(occupied_[(index / 64 + words) % 64]);
+}
+
+/// Some era is occupied.
+std::int64_t EventWheel::next_era() const {
+  const std::int64_t current = cursor_ >> kEraShift;
+  return current + std::countr_zero(std::rotr(occupied_eras_, static_cast<int>(current % kEras)));
+}
+
+/// Moves the cursor up to `next_beyond_`, before which nothing is due, and files what begins there.
+[[gnu::noinline]] void EventWheel::bring_closer() {
+  cursor_ = next_beyond_ - 1;
+  while (!far_.empty() && slot_of(far_.front()->time) == next_beyond_) add(heap_pop(far_));
+  if (occupied_eras_ != 0 && next_era() << kEraShift == next_beyond_) {
+    const std::int64_t index = next_era() % kEras;
+    occupied_eras_ &= ~(std::uint64_t{1} << index);
+    for (Event* event = std::exchange(eras_[index], nullptr); event != nullptr;)
+      add(std::exchange(event, event->next));
+  }
+  next_beyond_ = std::min(far_.empty() ? kNoSlot : slot_of(far_.front()->time),
+                          occupied_eras_ == 0 ? kNoSlot : next_era() << kEraShift);
+}
+
+inline Event* EventWheel::take_slot(std::int64_t last) {
+  std::int64_t slot = next_wheel_slot();
+  for (; next_beyond_ <= std::min(slot, last); slot = next_wheel_slot()) bring_closer();
+  cursor_ = std::max(cursor_, std::min(slot, last));
+  if (slot > last) return nullptr;
+  const std::uint64_t index = slot & (kSlots - 1);
+  const std::uint64_t word = occupied_[index / 64] & ~(std::uint64_t{1} << index % 64);
+  occupied_[index / 64] = word;
+  occupied_words_ &= ~(std::uint64_t{word == 0} << index / 64);
+  return std::exchange(wheel_[index], nullptr);
+}
+
+/// Counting each event's predecessors by their rough times takes no branches, and leaves little to
+/// the insertion sort behind it.
+[[gnu::noinline]] bool EventWheel::append_in_order(Event* slot, Pulled& pulled) {
+  constexpr unsigned kIndexBits = 5;
+  constexpr std::size_t kMost = 1 << kIndexBits;
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init)
+  std::array<Event*, kMost> events, ordered;
+  std::array<std::int16_t, kMost> keys{};
+  std::size_t count = 0;
+  for (; slot != nullptr; slot = slot->next, ++count) {
+    if (count == kMost) return false;
+    events[count] = slot;
+    const std::uint64_t time = slot->time.count() % (1U << kSlotShift);
+    // The latest to be added leads the slot.
+    keys[count] = static_cast<std::int16_t>((time << (15 - kSlotShift) | (kMost - 1)) - count);
+  }
+  std::array<std::int16_t, kMost> places{};
+  for (std::size_t i = 0; i < count; ++i) {
+#pragma GCC unroll 4
+    for (std::size_t j = 0; j < kMost; ++j)
+      places[j] = static_cast<std::int16_t>(places[j] + (keys[i] < keys[j] ? 1 : 0));
+  }
+  for (std::size_t i = 0; i < count; ++i) ordered[places[i]] = events[i];
+  for (std::size_t i = 1; i < count; ++i) {
+    for (std::size_t j = i; j != 0 && kRunsLater(ordered[j - 1], ordered[j]); --j)
+      std::swap(ordered[j - 1], ordered[j]);
+  }
+  Pulled own = pulled;
+  for (std::size_t i = 0; i < count; ++i) append(ordered[i], own);
+  pulled = own;
+  return true;
+}
+
+[[gnu::noinline]] void EventWheel::sort_passed() {
+  for (Event* event : late_) sorted_.push_back({event->order(), event});
+  late_.clear();
+  std::sort(sorted_.begin(), sorted_.end(),
+            [](const Sorted& a, const Sorted& b) { return a.key > b.key; });
+}
+
+inline Event* EventWheel::first_passed() const {
+  if (!late_.empty() && (sorted_.empty() || late_.front()->order() < sorted_.back().key))
+    return late_.front();
+  return sorted_.empty() ? nullptr : sorted_.back().event;
+}
+
+EventWheel::Pulled EventWheel::pull(Event** end, std::size_t wanted, Time until) {
+  constexpr std::size_t kFetchLead = 16;
+  Pulled pulled{end, 0};
+  // A launch makes many events due at once.
+  if (late_.size() > 64 + sorted_.size()) [[unlikely]]
+    sort_passed();
+  while (pulled.count < wanted) {
+    if (Event* event = first_passed()) [[unlikely]] {
+      !late_.empty() && event == late_.front() ? void(heap_pop(late_)) : sorted_.pop_back();
+      if (sorted_.size() > kFetchLead) __builtin_prefetch(sorted_.end()[-kFetchLead].event);
+      append(event, pulled);
+      continue;
+    }
+    Event* slot = take_slot(slot_of(until));
+    if (slot == nullptr) break;
+    if (slot->next == nullptr) {
+      append(slot, pulled);
+    } else if (!append_in_order(slot, pulled)) {
+      for (; slot != nullptr; slot = slot->next) late_.push_back(slot);
+      sort_passed();
+    }
+  }
+  const Event* passed = first_passed();
+  pulled.horizon = passed != nullptr ? Horizon{passed->time, passed->rank}
+                                     : Horizon{Time((cursor_ + 1) << kSlotShift), 0};
+  return pulled;
+}
+
+Time EventWheel::bound() const {
+  if (const Event* passed = first_passed()) return passed->time;
+  const std::int64_t slot = std::min(next_wheel_slot(), next_beyond_);
+  return slot == kNoSlot ? kNever : Time(slot << kSlotShift);
+}
+
+Time EventWheel::next() const {
+  if (const Event* passed = first_passed()) return passed->time;
+  Time earliest = far_.empty() ? kNever : far_.front()->time;
+  const auto look_through = [&](const Event* event) {
+    for (; event != nullptr; event = event->next) earliest = std::min(earliest, event->time);
+  };
+  const std::int64_t slot = next_wheel_slot();
+  if (slot != kNoSlot) look_through(wheel_[slot & (kSlots - 1)]);
+  if (next_beyond_ <= slot && occupied_eras_ != 0) look_through(eras_[next_era() % kEras]);
+  return earliest;
+}
+
+}  // namespace peerlane::models
