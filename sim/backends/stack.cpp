@@ -2,10 +2,26 @@
 
 #include "drivers/errors.hpp"
 #include "sim/backends/run_options.hpp"
+#include "sim/results/usage.hpp"
 
 namespace peerlane::sim {
+namespace {
+
+/// Names the time-out as the bottleneck when the waits for it took most of the load's time.
+void blame_time_outs(std::size_t resets, Nanoseconds timeout, Result& result) {
+  const Outcome& total = result.total;
+  const double waited = std::chrono::duration<double>(timeout).count();
+  if (!result.bottleneck.resource.empty() || result.resources.empty() ||
+      std::max(total.read.max, total.write.max) * 1e-6 < waited ||
+      2 * waited * static_cast<double>(resets) < total.seconds)
+    return;
+  result.bottleneck = time_out_bottleneck(result.resources.front().utilization);
+}
+
+}  // namespace
 
 void with_array(Rig& rig, Result& result, const std::function<void(nvme::Array&)>& use) {
+  std::size_t resets = 0;
   try {
     nvme::Array array(rig.host(), rig.drives(), rig.traits().array);
     result.notes.insert(result.notes.end(), array.notes().begin(), array.notes().end());
@@ -14,6 +30,7 @@ void with_array(Rig& rig, Result& result, const std::function<void(nvme::Array&)
     use(array);
     array.supervise();
     result.notes.insert(result.notes.end(), array.resets().begin(), array.resets().end());
+    resets = array.resets().size();
     if (!array.failure().empty()) result.error = array.failure();
     recorder.finish(result);
     array.shut_down();
@@ -21,6 +38,7 @@ void with_array(Rig& rig, Result& result, const std::function<void(nvme::Array&)
     result.fail(error.what());
   }
   rig.report(result);
+  if (resets != 0) blame_time_outs(resets, rig.traits().array.timeout, result);
 }
 
 void await_kernels(Rig& rig, nvme::Array& array, const std::function<void()>& tend,

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "models/core/units.hpp"
+#include "sim/results/usage.hpp"
 
 namespace peerlane::sim {
 
@@ -35,13 +36,7 @@ void report_pace(const Pace& pace, Result& result) {
         "which lowers the rate by as much.",
         100 * pace.standstill));
   }
-  if (timed_out) {
-    result.bottleneck = {
-        "time-out", busiest,
-        fmt::format("The wait for a time-out (stack.timeout). The busiest modelled "
-                    "part is only {:.0f}% busy.",
-                    100 * busiest)};
-  }
+  if (timed_out) result.bottleneck = time_out_bottleneck(busiest);
   if (whole == 0) return;
   result.show("Pace", fmt::format("{}the host threads ran {} behind the models, {:.0f}% of a "
                                   "command's time; the copy kernel's round trip took {}",

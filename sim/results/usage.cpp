@@ -73,6 +73,13 @@ void report_violations(const models::Context& context, Result& result) {
   }
 }
 
+Bottleneck time_out_bottleneck(double busiest) {
+  return {"time-out", busiest,
+          fmt::format("The wait for a time-out (stack.timeout). The busiest modelled part is only "
+                      "{:.0f}% busy.",
+                      100 * busiest)};
+}
+
 Bottleneck find_bottleneck(const Result& result) {
   if (result.resources.empty())
     return {"unknown", 0, "This back end does not measure how busy each part is."};

@@ -25,5 +25,7 @@ void report_violations(const models::Context& context, Result& result);
 
 /// Names the limit, from the result's resources and stages.
 Bottleneck find_bottleneck(const Result& result);
+/// For a load that mostly waited for stack.timeout. `busiest` is a utilization.
+Bottleneck time_out_bottleneck(double busiest);
 
 }  // namespace peerlane::sim

@@ -59,6 +59,18 @@ TEST(Bench, KeepsToItsDepthWithMoreThreads) {
   EXPECT_EQ(result.bottleneck.resource, "requests in flight");
 }
 
+TEST(Bench, BlamesTheTimeOutThatTookMostOfTheRun) {
+  const auto bottleneck = [](const std::string& timeout) {
+    const Result result =
+        test::bench(test::machine({"faults.lost_completion=#20", "stack.timeout=" + timeout}),
+                    {.ios = 2000, .depth = 1});
+    EXPECT_THAT(result.notes, testing::Contains(testing::HasSubstr("controllers were reset")));
+    return result.bottleneck.resource;
+  };
+  EXPECT_EQ(bottleneck("1s"), "time-out");
+  EXPECT_EQ(bottleneck("1ms"), "requests in flight");
+}
+
 TEST(Bench, ArrivesAtItsRateForItsTime) {
   using std::chrono::milliseconds;
   const Result result = test::bench(test::machine(), {.rw = Rw::randrw,
