@@ -53,7 +53,7 @@ def peerlane_loads(program: str, folder: Path) -> list[Load]:
         load("flash, 4 KiB, depth 256", 500_000, 4096, "--depth 256 --system 980pro"),
         load("the same, ten times as long", 5_000_000, 4096, "--depth 256 --system 980pro"),
         load("Optane, 1 MiB, depth 8", 8000, 1 << 20, "--depth 8"),
-        load("ten drives, 262,144 threads", 1_000_000, 512, "--system bam --threads 262144"),
+        load("ten drives, 262,144 threads", 4_000_000, 512, "--system bam --threads 262144"),
     ]
 
 
