@@ -143,7 +143,8 @@ EventWheel::Pulled EventWheel::pull(Event** end, std::size_t wanted, Time until)
   while (pulled.count < wanted) {
     if (Event* event = first_passed()) [[unlikely]] {
       !late_.empty() && event == late_.front() ? void(heap_pop(late_)) : sorted_.pop_back();
-      if (sorted_.size() > kFetchLead) __builtin_prefetch(sorted_.end()[-kFetchLead].event);
+      if (sorted_.size() > kFetchLead)
+        __builtin_prefetch(sorted_[sorted_.size() - kFetchLead].event);
       append(event, pulled);
       continue;
     }
